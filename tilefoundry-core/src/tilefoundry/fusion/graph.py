@@ -1,0 +1,130 @@
+"""The graph of structured ops that fusion works on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import attrs
+
+from tilefoundry.ir.structured import Scalar, StructuredForm, UpdateForm, Value, literal
+from tilefoundry.ir.structured.access import loads_in
+from tilefoundry.ir.structured.scalar import Load, at
+from tilefoundry.ir.types.dim import Axis, Dim, product
+from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.graph import postorder, unique
+
+
+@attrs.define(eq=False, repr=False, kw_only=True)
+class Node(Value):
+    """`loops` are those that it varies with. `weights` is None unless it depends on nothing but them."""
+
+    loops: frozenset[Repeat] = frozenset()
+    weights: frozenset[Node] | None = None
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return ()
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def scope(self) -> Repeat | None:
+        """The innermost loop that it has to be computed in."""
+        return max(self.loops, key=lambda loop: loop.depth, default=None)
+
+    def element(self, indices: tuple[Dim, ...]) -> Scalar:
+        return literal(0, self.dtype) if 0 in self.shape else Load(self, indices)
+
+
+@attrs.define(eq=False, repr=False, kw_only=True)
+class Argument(Node):
+    """A parameter. One that has `weights` is bound at load."""
+
+
+@attrs.define(eq=False, repr=False, kw_only=True)
+class Table(Node):
+    """A constant of the program."""
+
+    array: Array
+
+    def element(self, indices: tuple[Dim, ...]) -> Scalar:
+        return literal(self.array.item(), self.dtype) if self.array.size == 1 else super().element(indices)
+
+
+@attrs.frozen
+class AttentionForm:
+    """The sum over `keys` of `softmax(score) * value`, where `Input(0)` in `score` sums `query * key` over `depth`.
+
+    With `empty_is_zero`, a row whose scores are all -inf gives 0 and not NaN.
+    """
+
+    axes: tuple[Axis, ...]
+    keys: Axis
+    depth: Axis
+    query: Scalar
+    key: Scalar
+    value: Scalar
+    score: Scalar
+    empty_is_zero: bool
+
+
+@attrs.define(eq=False, repr=False, kw_only=True)
+class Computed(Node):
+    """A view is read through: its elements are its body. `at_load` marks work that is done once, on the weights."""
+
+    form: StructuredForm | UpdateForm | AttentionForm
+    is_view: bool = False
+    at_load: bool = False
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        base = [self.form.base] if isinstance(self.form, UpdateForm) else []
+        return unique([*base, *(load.source for load in loads_in(self.form))])
+
+    @property
+    def is_map(self) -> bool:
+        return isinstance(self.form, StructuredForm) and self.form.combiner is None
+
+    def body_at(self, indices: Iterable[Dim]) -> Scalar:
+        assert isinstance(self.form, StructuredForm)
+        moved = {axis: index for axis, index in zip(self.form.axes, indices, strict=True) if index is not axis}
+        return at(self.form.body, moved)
+
+    def element(self, indices: tuple[Dim, ...]) -> Scalar:
+        return self.body_at(indices) if self.is_view else super().element(indices)
+
+
+@attrs.define(eq=False, repr=False)
+class Repeat:
+    """A loop of `axis.extent` trips. The `carried` values start as `initial`; a trip turns them into `updated`."""
+
+    axis: Axis
+    depth: int
+    carried: tuple[Node, ...] = ()
+    initial: tuple[Node, ...] = ()
+    updated: tuple[Node, ...] = ()
+    results: tuple[Node, ...] = ()
+
+
+@attrs.define(eq=False, repr=False, kw_only=True)
+class LoopResult(Node):
+    loop: Repeat
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.loop.initial + self.loop.updated
+
+
+@attrs.frozen(eq=False)
+class Graph:
+    """Each output is a node of its own, computed at the call."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    outputs: tuple[Node, ...]
+
+    def nodes(self) -> list[Node]:
+        """The nodes that the outputs need, inputs first."""
+        return postorder(self.outputs, lambda node: node.inputs)

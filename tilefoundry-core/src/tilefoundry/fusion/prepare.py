@@ -1,0 +1,214 @@
+"""HIR to structured ops: inline calls, fix sizes, expand ops, fold constants, and merge duplicates."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilefoundry.evaluator.interpreter import apply_reference
+from tilefoundry.fusion.attention import recognize_attention
+from tilefoundry.fusion.graph import Argument, Computed, Graph, LoopResult, Node, Repeat, Table
+from tilefoundry.ir.core.expr import Call, Constant, Expr, FunctionCall, Loop, LoopVar, Tuple, TupleItem, Var
+from tilefoundry.ir.core.op import Op
+from tilefoundry.ir.hir.function import Function
+from tilefoundry.ir.hir.trace import tracing, unwrap
+from tilefoundry.ir.hir.traced import Traced
+from tilefoundry.ir.structured import StructuredForm, UpdateForm, axes_over, indices_of, literal, position
+from tilefoundry.ir.structured.access import atoms_in
+from tilefoundry.ir.structured.form import contents, transform
+from tilefoundry.ir.structured.scalar import Literal, Load, Position, Scalar
+from tilefoundry.ir.types import DType, TensorType
+from tilefoundry.ir.types.dim import Axis, Dim, DimVar, substitute
+from tilefoundry.ir.types.tensor import Type, flatten, nest_like, tensor_leaves
+from tilefoundry.ir.visitor import walk_exprs
+from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import IndexRangeError, InternalError
+
+_LARGEST_FOLDED = 4096  # elements; anything larger is cheaper to compute than to keep
+_LONGEST_VIEW = 600  # characters of index arithmetic; past it, a chain of reshapes is cut by a copy
+
+_Sizes = Mapping[DimVar, Dim]
+
+
+def prepare(function: Function, sizes: _Sizes | None = None, *, weights_bound: bool = False) -> Graph:
+    """The function as a graph, with the DimVars in `sizes` fixed."""
+    sizes = sizes or {}
+    translator = _Translator()
+    arguments = []
+    for param in function.params:
+        argument = Argument(param.name, param.type.substituted(sizes).shape, param.type.dtype)
+        argument.weights = frozenset((argument,)) if weights_bound and param.is_weight else None
+        arguments.append(argument)
+    results = flatten(translator.call(function, arguments, sizes))
+    graph = Graph(function.name, tuple(arguments), translator.own_copies(results, None))
+    recognize_attention(graph)
+    return graph
+
+
+class _Translator:
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        self._known: dict[Any, Node] = {}
+        self._expansions: dict[Any, tuple[list[Var], Expr] | None] = {}
+        self._loops: dict[Any, Repeat] = {}
+        self._depth = 0
+
+    def call(self, function: Function, args: Sequence[Any], sizes: _Sizes) -> Any:
+        return self._block([function.body], dict(zip(function.params, args, strict=True)), frozenset(), sizes)[0]
+
+    def own_copies(self, nodes: Sequence[Node], scope: Repeat | None) -> tuple[Node, ...]:
+        """The results of a block, as distinct nodes that the block itself writes."""
+        owned: list[Node] = []
+        for slot, node in enumerate(nodes):
+            written_here = isinstance(node, Computed | LoopResult) and node.scope is scope and node.weights is None
+            if (not written_here or node in owned) and not (scope and node is scope.carried[slot]):
+                axes = axes_over(node.shape)
+                form = StructuredForm(axes, node[indices_of(axes)])
+                node = Computed(
+                    self._name(), node.shape, node.dtype, form=form, loops=node.loops.union([scope] if scope else [])
+                )
+            owned.append(node)
+        return tuple(owned)
+
+    def _name(self) -> str:
+        return f"v{next(self._numbers)}"
+
+    def _block(
+        self, roots: Sequence[Expr], values: dict[Expr, Any], bound: frozenset[LoopVar], sizes: _Sizes
+    ) -> list[Any]:
+        for expr in walk_exprs(roots, values):
+            if not expr.loop_vars <= bound:
+                continue
+            match expr:
+                case Constant():
+                    values[expr] = self._table(expr.value, expr.type)
+                case Tuple():
+                    values[expr] = tuple(values[arg] for arg in expr.args)
+                case TupleItem():
+                    values[expr] = values[expr.args[0]][expr.index]
+                case FunctionCall():
+                    inner = {var: substitute(size, sizes) for var, size in expr.sizes}
+                    values[expr] = self.call(expr.function, [values[arg] for arg in expr.args], inner)
+                case Call():
+                    op = transform(expr.op, on_dim=lambda dim: substitute(dim, sizes))
+                    values[expr] = self._op(op, [values[arg] for arg in expr.args], expr.type.substituted(sizes))
+                case Loop():
+                    values[expr] = self._loop(expr, values, bound, sizes)
+                case _:
+                    raise InternalError(f"{expr!r} has no value")
+        return [values[root] for root in roots]
+
+    def _op(self, op: Op, operands: list[Node], result: Type) -> Any:
+        if (folded := self._fold(op, operands, result)) is not None:
+            return folded
+        if expansion := self._expansion(op, tuple(TensorType(node.shape, node.dtype) for node in operands)):
+            params, body = expansion
+            return self._block([body], dict(zip(params, operands, strict=True)), frozenset(), {})[0]
+        assert isinstance(result, TensorType)
+        if 0 in result.shape:
+            return self._computed(StructuredForm(axes_over(result.shape), literal(0, result.dtype)), result)
+        return self._computed(op.structure(*operands, result=result), result)
+
+    def _fold(self, op: Op, operands: list[Node], result: Type) -> Any:
+        arrays = [node.array for node in operands if isinstance(node, Table)]
+        leaves = tensor_leaves(result)
+        small = all(isinstance(leaf.size, int) and leaf.size <= _LARGEST_FOLDED for leaf in leaves)
+        # A filled tensor stays a literal; only a scalar is worth making from nothing.
+        spreads = sum(array.size for array in arrays) <= 1 and any(leaf.size != 1 for leaf in leaves)
+        if len(arrays) < len(operands) or not small or spreads or contents(op)[1]:
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                values = flatten(apply_reference(op, arrays, result))
+        except (IndexRangeError, IndexError):
+            return None  # the call reports it
+        return nest_like(result, [self._table(value, leaf) for value, leaf in zip(values, leaves, strict=True)])
+
+    def _expansion(self, op: Op, types: tuple[TensorType, ...]) -> tuple[list[Var], Expr] | None:
+        if not hasattr(op, "expand"):
+            return None
+        if (op, types) not in self._expansions:
+            params = [Var(type, f"operand{number}") for number, type in enumerate(types)]
+            with tracing():  # the op's own type rule has already asked for every check that matters
+                result = op.expand(*map(Traced, params))
+                self._expansions[op, types] = None if result is None else (params, unwrap(result))
+        return self._expansions[op, types]
+
+    def _table(self, array: Array, type: TensorType) -> Node:
+        key = (type, array.tobytes())
+        if key not in self._known:
+            table = self._known[key] = Table(self._name(), type.shape, type.dtype, array=np.array(array, order="C"))
+            table.weights = frozenset((table,))
+        return self._known[key]
+
+    def _computed(self, form: StructuredForm | UpdateForm, type: TensorType) -> Node:
+        is_view = False
+        if isinstance(form, StructuredForm):
+            form = _without_trivial_reduction(form, type.dtype)
+            body = form.body
+            if (
+                form.combiner is None
+                and isinstance(body, Load)
+                and body.source.shape == type.shape
+                and body.indices == indices_of(form.axes)
+            ):
+                return body.source  # type: ignore[no-any-return]
+            is_view = form.combiner is None and _is_view(body)
+        if (form, type) not in self._known:
+            node = Computed(self._name(), type.shape, type.dtype, form=form, is_view=is_view)
+            self._trace_dependence(node)
+            self._known[form, type] = node
+        return self._known[form, type]
+
+    def _trace_dependence(self, node: Computed) -> None:
+        inputs, atoms = node.inputs, atoms_in(node.form)
+        node.loops = frozenset(self._loops[atom] for atom in atoms if atom in self._loops).union(
+            *(each.loops for each in inputs)
+        )
+        extents = [atom.extent for atom in atoms if isinstance(atom, Axis)]
+        is_fixed = all(isinstance(size, int) for size in extents) and not any(
+            isinstance(atom, DimVar) for atom in atoms
+        )
+        if (
+            is_fixed
+            and not node.loops
+            and isinstance(node.form, StructuredForm)
+            and all(each.weights is not None for each in inputs)
+        ):
+            node.weights = frozenset().union(*(each.weights or () for each in inputs))
+
+    def _loop(self, expr: Loop, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes: _Sizes) -> tuple[Node, ...]:
+        initial = tuple(values[each] for each in expr.initial)
+        trips = substitute(expr.trips, sizes)
+        if trips == 0:
+            return initial
+        loop = Repeat(Axis(f"trip{len(self._loops)}", trips), self._depth + 1, initial=initial)
+        self._loops[loop.axis] = loop
+        loop.carried = tuple(Node(self._name(), each.shape, each.dtype, loops=frozenset((loop,))) for each in initial)
+        index = position(substitute(expr.start, sizes) + loop.axis * expr.step)
+        own: dict[Any, Any] = dict(zip(expr.carried, loop.carried, strict=True))
+        own[expr.index] = self._computed(StructuredForm((), index), expr.index.type)
+        self._depth += 1
+        loop.updated = self.own_copies(self._block(expr.updated, values | own, bound.union(own), sizes), loop)
+        self._depth -= 1
+        outer = frozenset[Repeat]().union(*(each.loops for each in initial + loop.updated)) - {loop}
+        loop.results = tuple(
+            LoopResult(self._name(), each.shape, each.dtype, loop=loop, loops=outer) for each in initial
+        )
+        return loop.results
+
+
+def _without_trivial_reduction(form: StructuredForm, dtype: DType) -> StructuredForm:
+    if form.combiner is None:
+        return form
+    if any(axis.extent == 0 for axis in form.reducing):
+        return StructuredForm(form.axes, form.combiner.identity(dtype))
+    reducing = tuple(axis for axis in form.reducing if axis.extent != 1)
+    return StructuredForm(form.axes, form.body, reducing, form.combiner if reducing else None)
+
+
+def _is_view(body: Scalar) -> bool:
+    return isinstance(body, Load | Literal | Position) and sum(len(str(dim)) for dim in body.dims) <= _LONGEST_VIEW

@@ -1,0 +1,197 @@
+"""The five kinds of region, and the fused function that strings them together.
+
+In a region, every load is of a flat buffer. Operands and axes are named by position, so regions that do the same
+work on different tensors are equal, and share a kernel.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+import attrs
+
+from tilefoundry.ir.structured import Combiner, Scalar
+from tilefoundry.ir.structured.scalar import Load
+from tilefoundry.ir.tir.memory import Buffer
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import Axis, Dim, Symbol
+from tilefoundry.utils.arrays import Array
+
+
+class RegionKind(enum.StrEnum):
+    MAP = "map"
+    ROW = "row"
+    CONTRACTION = "contraction"
+    ATTENTION = "attention"
+    SEQUENTIAL = "sequential"
+
+
+@attrs.frozen(kw_only=True)
+class Region:
+    """`constants` are the operands that are fixed at load, which a plan may therefore repack."""
+
+    kind: ClassVar[RegionKind]
+    operands: tuple[Buffer, ...] = ()
+    constants: frozenset[Buffer] = frozenset()
+
+
+@attrs.frozen
+class MapRegion(Region):
+    """`target = body` at each point of `axes` where `condition >= 0`."""
+
+    kind: ClassVar[RegionKind] = RegionKind.MAP
+    axes: tuple[Axis, ...]
+    target: Load
+    body: Scalar
+    condition: Dim = 0
+
+
+@attrs.frozen
+class Stage:
+    """Within one row: `target = body` over `axes`, or, given a combiner, `body` joined over them."""
+
+    axes: tuple[Axis, ...]
+    target: Load
+    body: Scalar
+    combiner: Combiner | None = None
+
+
+@attrs.frozen
+class RowRegion(Region):
+    """The stages run in order for each point of `rows`. Each row has its own `locals`, of so many elements."""
+
+    kind: ClassVar[RegionKind] = RegionKind.ROW
+    rows: tuple[Axis, ...]
+    stages: tuple[Stage, ...]
+    locals: tuple[tuple[Buffer, Dim], ...]
+
+
+@attrs.frozen
+class Product:
+    """`target = epilogue`, in which `Input(n)` is the sum of the region's `lhs` times `rhs[n]`."""
+
+    columns: Axis
+    rhs: tuple[Scalar, ...]
+    epilogue: Scalar
+    target: Load
+
+
+@attrs.frozen
+class ContractionRegion(Region):
+    """Matrix products that share a left operand. `lhs` does not vary with columns, nor any `rhs` with rows."""
+
+    kind: ClassVar[RegionKind] = RegionKind.CONTRACTION
+    batch: tuple[Axis, ...]
+    rows: Axis
+    depth: Axis
+    lhs: Scalar
+    products: tuple[Product, ...]
+    accumulator: DType
+
+
+@attrs.frozen
+class AttentionRegion(Region):
+    """`target = epilogue`, in which `Input(0)` is the sum over `keys` of `softmax(score) * value`.
+
+    `Input(0)` in `score` is the sum over `depth` of `query * key`. The points of `group` and `queries` share their keys
+    and values. Where `visible < 0` a key is hidden; it falls by one with each key and never falls with `queries`.
+    """
+
+    kind: ClassVar[RegionKind] = RegionKind.ATTENTION
+    batch: tuple[Axis, ...]
+    group: Axis
+    queries: Axis
+    keys: Axis
+    depth: Axis
+    width: Axis
+    query: Scalar
+    key: Scalar
+    value: Scalar
+    score: Scalar
+    visible: Dim | None
+    empty_is_zero: bool
+    epilogue: Scalar
+    target: Load
+
+
+@attrs.frozen
+class SequentialRegion(Region):
+    """The steps run in order, once for each point of `axis`."""
+
+    kind: ClassVar[RegionKind] = RegionKind.SEQUENTIAL
+    axis: Axis
+    steps: tuple[Step, ...]
+
+
+class Role(enum.Enum):
+    ARGUMENT = enum.auto()
+    RESULT = enum.auto()
+    TEMPORARY = enum.auto()
+    WEIGHT = enum.auto()  # read from a resource, by name
+    TABLE = enum.auto()  # a constant of the program
+    PREPARED = enum.auto()  # computed at load
+
+
+@attrs.define(eq=False, repr=False)
+class Storage:
+    """The memory of one tensor, or of a chain of updates to it."""
+
+    name: str
+    dtype: DType
+    size: Dim
+    role: Role
+    table: Array | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def is_constant(self) -> bool:
+        return self.role in (Role.WEIGHT, Role.TABLE, Role.PREPARED)
+
+
+@attrs.frozen
+class Slot:
+    """What an operand is bound to: a storage, from an offset on."""
+
+    storage: Storage
+    offset: Dim = 0
+
+
+@attrs.frozen
+class Step:
+    """A region with its operands bound. It runs where `condition >= 0`."""
+
+    region: Region
+    slots: tuple[Slot, ...] = ()
+    condition: Dim = 0
+
+
+@attrs.frozen
+class Donation:
+    """A result that may be an argument's own memory. The caller then sets `flag` to 1, which skips a copy."""
+
+    argument: int
+    flag: Symbol
+
+
+@attrs.frozen(eq=False)
+class FusedFunction:
+    """`preparation` runs once, at load; `steps` run at each call. `donations` is keyed by result."""
+
+    name: str
+    arguments: tuple[Storage, ...]
+    results: tuple[Storage, ...]
+    preparation: tuple[Step, ...]
+    steps: tuple[Step, ...]
+    donations: Mapping[int, Donation]
+
+
+def walk_steps(steps: tuple[Step, ...]) -> Iterator[Step]:
+    """The steps, each followed by those inside it."""
+    for step in steps:
+        yield step
+        if isinstance(step.region, SequentialRegion):
+            yield from walk_steps(step.region.steps)

@@ -1,0 +1,1 @@
+"""The intermediate representations: types, HIR, structured forms and TIR."""

@@ -1,0 +1,1 @@
+"""The node algebra that the dialects share, and modules."""

@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from tilefoundry.ir.core.op import register_op
+from tilefoundry.ir.hir.nn.activation import Activation
+from tilefoundry.ir.hir.rules import exact, narrow, widen
+from tilefoundry.ir.hir.traced import Traced, ops
+from tilefoundry.utils.arrays import Array
+
+
+@register_op("sigmoid")
+@attrs.frozen
+class Sigmoid(Activation):
+    """`1 / (1 + exp(-x))`."""
+
+    def reference(self, x: Array) -> Any:
+        return np.exp(-np.logaddexp(0, -exact(x)))
+
+    def expand(self, x: Traced) -> Any:
+        return narrow(1 / (1 + ops.exp(-widen(x))), x.dtype)

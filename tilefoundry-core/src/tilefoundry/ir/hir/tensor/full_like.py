@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from tilefoundry.ir.core.op import Op, register_op
+from tilefoundry.ir.hir.rules import to_number
+from tilefoundry.ir.hir.signature import number_array
+from tilefoundry.ir.structured import StructuredForm, Value, axes_over, convert, literal
+from tilefoundry.ir.types import TensorType
+from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import ProgramError
+
+
+@register_op("full_like")
+@attrs.frozen
+class FullLike(Op):
+    """`value` everywhere, with the shape and dtype of `x`."""
+
+    value: float = attrs.field(converter=to_number)
+
+    def infer(self, x: TensorType) -> TensorType:
+        if number_array(self.value, x.dtype) is None:
+            raise ProgramError(f"the value {self.value} is no {x.dtype}")
+        return x
+
+    def reference(self, x: Array) -> Array:
+        return np.full(x.shape, self.value)
+
+    def structure(self, x: Value, result: TensorType) -> StructuredForm:
+        return StructuredForm(axes_over(x.shape), convert(literal(self.value, x.dtype), x.dtype))

@@ -1,0 +1,1 @@
+"""The tile-level IR: control flow around statements over whole tiles."""

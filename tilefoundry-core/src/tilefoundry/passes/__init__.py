@@ -1,0 +1,6 @@
+"""The passes from HIR to TIR that is ready to emit, and the manager that runs them."""
+
+from tilefoundry.passes.pass_base import Pass, PassContext
+from tilefoundry.passes.pass_manager import PIPELINE, run_passes
+
+__all__ = ["PIPELINE", "Pass", "PassContext", "run_passes"]

@@ -1,0 +1,27 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from tilefoundry.ir.types.dim import DimVar
+from tilefoundry.target import Target
+
+
+@attrs.frozen
+class PassContext:
+    """What the function is compiled for: a target, fixed sizes, and whether its weights are bound at load."""
+
+    target: Target
+    sizes: Mapping[DimVar, int] = attrs.field(factory=dict)
+    weights_bound: bool = False
+
+
+@attrs.frozen
+class Pass:
+    """A pure function from one form of the program to the next, and how to print what it gives."""
+
+    name: str
+    run: Callable[[Any, PassContext], Any]
+    show: Callable[[Any], str]

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tilefoundry.ir.hir.function import Function
+from tilefoundry.passes.pass_base import Pass, PassContext
+from tilefoundry.passes.transforms.dispatch_instructions import DISPATCH_INSTRUCTIONS
+from tilefoundry.passes.transforms.form_regions import FORM_REGIONS
+from tilefoundry.passes.transforms.lower_regions import LOWER_REGIONS
+from tilefoundry.passes.transforms.place_buffers import PLACE_BUFFERS
+from tilefoundry.passes.transforms.plan_regions import PLAN_REGIONS
+from tilefoundry.passes.transforms.select_instructions import SELECT_INSTRUCTIONS
+from tilefoundry.utils import progress
+
+# Placement comes last, so that a lowerer may allocate too.
+PIPELINE = (FORM_REGIONS, PLAN_REGIONS, LOWER_REGIONS, SELECT_INSTRUCTIONS, DISPATCH_INSTRUCTIONS, PLACE_BUFFERS)
+
+
+def run_passes(
+    function: Function,
+    context: PassContext,
+    passes: Sequence[Pass] = PIPELINE,
+    observe: Callable[[Pass, Any], None] | None = None,
+) -> Any:
+    """Run the passes in order. `observe` sees each result, to dump or to verify it."""
+    program: Any = function
+    for each in passes:
+        progress.report(f"{function.name}: {each.name.replace('_', ' ')}")
+        program = each.run(program, context)
+        if observe:
+            observe(each, program)
+    return program

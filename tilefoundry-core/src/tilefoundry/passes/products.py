@@ -1,0 +1,55 @@
+"""What the passes hand each other after fusion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+
+import attrs
+
+from tilefoundry.fusion.regions import FusedFunction, Region, Slot, Storage
+from tilefoundry.ir.tir.prim_function import PrimFunction, TirModule
+from tilefoundry.planning import RegionPlan
+from tilefoundry.printer import print_tir
+
+
+@attrs.frozen(eq=False)
+class PlannedFunction:
+    fused: FusedFunction
+    plans: Mapping[Region, RegionPlan]
+
+
+@attrs.frozen
+class KernelRecord:
+    """One fused region. `launches` is the most that one run of it makes; for a loop, one trip."""
+
+    name: str
+    kind: str
+    launches: int
+
+
+@attrs.frozen
+class LoadStep:
+    """A call of a host function at load. Equal `work` on equal inputs gives equal outputs."""
+
+    host: str
+    slots: tuple[Slot, ...]
+    work: Hashable
+
+
+@attrs.frozen(eq=False)
+class LoweredFunction:
+    """The first host function is the entry. Its buffers are the arguments, the results, and then `constants`."""
+
+    planned: PlannedFunction
+    tir: TirModule
+    constants: tuple[Storage, ...]
+    load_steps: tuple[LoadStep, ...]
+    kernels: tuple[KernelRecord, ...]
+
+    def show(self) -> str:
+        return print_tir(self.tir)
+
+    def map_functions(self, change: Callable[[PrimFunction], PrimFunction]) -> LoweredFunction:
+        return attrs.evolve(
+            self, tir=TirModule(*(tuple(map(change, each)) for each in (self.tir.kernels, self.tir.hosts)))
+        )

@@ -1,0 +1,48 @@
+"""HIR to regions: prepare, then fuse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+import attrs
+
+from tilefoundry.fusion import fuse, prepare
+from tilefoundry.fusion.regions import FusedFunction, Region, SequentialRegion, Step
+from tilefoundry.ir.hir.function import Function
+from tilefoundry.passes.pass_base import Pass, PassContext
+from tilefoundry.printer import print_part
+
+
+def form_regions(function: Function, context: PassContext) -> FusedFunction:
+    return fuse(prepare(function, context.sizes, weights_bound=context.weights_bound))
+
+
+def show_regions(fused: FusedFunction, notes: Callable[[Region], Iterable[str]] = lambda region: ()) -> str:
+    """Each step on a line. A region is spelled out, with its `notes`, where it first appears."""
+    numbers: dict[Region, int] = {}
+
+    def lines(steps: tuple[Step, ...], indent: str) -> Iterator[str]:
+        for step in steps:
+            region = step.region
+            if isinstance(region, SequentialRegion):
+                yield f"{indent}sequential, for {print_part(region.axis)}:"
+                yield from lines(region.steps, indent + "    ")
+                continue
+            is_new = region not in numbers
+            slots = ", ".join(
+                f"{slot.storage}" + (f" + {slot.offset}" if slot.offset != 0 else "") for slot in step.slots
+            )
+            condition = f" if {step.condition} >= 0" if step.condition != 0 else ""
+            yield f"{indent}{region.kind}{numbers.setdefault(region, len(numbers))}({slots}){condition}"
+            if is_new:
+                for name, part in attrs.asdict(region, recurse=False).items():
+                    if name not in ("operands", "constants") and part not in (None, (), 0):
+                        for item in part if name in ("stages", "products") else (part,):
+                            yield f"{indent}    {name}: {print_part(item)}"
+                yield from (f"{indent}    {note}" for note in notes(region))
+
+    at_load = ["at load:", *lines(fused.preparation, "    ")] if fused.preparation else []
+    return "\n".join([*at_load, f"{fused.name}{fused.arguments} -> {fused.results}:", *lines(fused.steps, "    "), ""])
+
+
+FORM_REGIONS = Pass("form_regions", form_regions, show_regions)

@@ -1,0 +1,116 @@
+"""Index maps that no stride can express: offsets are computed as a tile, checked as a tile, and gathered from."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind, apply, convert, literal, position, select
+from tilefoundry.ir.structured.scalar import Checked, Guard, Load, Loaded, Position
+from tilefoundry.ir.tir.memory import Tile
+from tilefoundry.ir.tir.stmts import CheckIndex, Let
+from tilefoundry.ir.tir.tile_stmts import Gather
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import (
+    Atom,
+    Axis,
+    Dim,
+    FloorDiv,
+    Symbol,
+    atoms_of,
+    from_terms,
+    highest,
+    linear_in,
+    terms_of,
+)
+
+if TYPE_CHECKING:
+    from tilefoundry.planning.tiling import TileBuilder
+
+_ZERO = literal(0, DType.i64)
+
+
+class Gatherer:
+    """Rewrites expressions along one short axis. A `mask` tells the lanes that a guard lets touch memory."""
+
+    def __init__(self, builder: TileBuilder, axis: Axis) -> None:
+        self._builder = builder
+        self._axis = axis
+        self._done: dict[tuple[object, Scalar | None], Scalar] = {}
+
+    def value(self, x: Scalar, mask: Scalar | None = None) -> Scalar:
+        """`x` with no guards, and with only affine offsets."""
+        if (x, mask) not in self._done:
+            self._done[x, mask] = self._value(x, mask)
+        return self._done[x, mask]
+
+    def _value(self, x: Scalar, mask: Scalar | None) -> Scalar:
+        if isinstance(x, Guard):
+            holds = apply(BinaryKind.CMP_GE, self._index(x.condition, mask), _ZERO)
+            sides = (holds, apply(UnaryKind.LOGICAL_NOT, holds))
+            masks = [side if mask is None else apply(BinaryKind.LOGICAL_AND, mask, side) for side in sides]
+            return select(holds, self.value(x.inside, masks[0]), self.value(x.outside, masks[1]))
+        if isinstance(x, Position):
+            return convert(self._index(x.index, mask), x.dtype)
+        if not isinstance(x, Load):
+            return x.rebuilt(tuple(self.value(arg, mask) for arg in x.args), ())
+        if mask is None and self._is_plain(x.offset):
+            return x
+        offsets = self._stored(self._masked(self._index(x.offset, mask), mask, -1))
+        result = self._temporary(x.dtype)
+        self._builder.emit(Gather(self._tile(result), Tile(x.source, 0), self._tile(offsets)))
+        return result
+
+    def _is_plain(self, dim: Dim) -> bool:
+        looks_up = any(isinstance(atom, Loaded | Checked) for atom in atoms_of(dim))
+        return not looks_up and linear_in(dim, self._axis) is not None
+
+    def _index(self, dim: Dim, mask: Scalar | None) -> Scalar:
+        plain = from_terms(term for term in terms_of(dim) if self._is_plain(from_terms([term])))
+        result = position(plain)
+        for monomial, coefficient in terms_of(dim - plain):
+            factors = [literal(coefficient, DType.i64), *(self._atom(atom, mask) for atom in monomial)]
+            result = apply(BinaryKind.ADD, result, functools.reduce(functools.partial(apply, BinaryKind.MUL), factors))
+        return result
+
+    def _atom(self, atom: Atom, mask: Scalar | None) -> Scalar:
+        if self._is_plain(atom):
+            return position(atom)
+        if isinstance(atom, Loaded):
+            return convert(self.value(atom.load, mask), DType.i64)
+        if isinstance(atom, Checked):
+            if (atom, mask) not in self._done:
+                self._done[atom, mask] = self._checked(atom, mask)
+            return self._done[atom, mask]
+        kind = BinaryKind.FLOOR_DIV if isinstance(atom, FloorDiv) else BinaryKind.MIN
+        return apply(kind, *(self._index(operand, mask) for operand in atom.operands))
+
+    def _checked(self, atom: Checked, mask: Scalar | None) -> Scalar:
+        """All the indices are in range if the lowest and the highest are."""
+        builder = self._builder
+        indices = self._stored(self._masked(self._index(atom.index, mask), mask, 0))
+        for combiner in (Combiner.MIN, Combiner.MAX):
+            extreme = builder.scratch("extreme", DType.i64, 1)
+            builder.emit_tiles([], extreme[0], combiner.identity(DType.i64))
+            builder.emit_tiles([self._axis], extreme[0], indices, combiner)
+            name = Symbol(builder.fresh_name("index"), -(2**63), 2**63 - 1)
+            builder.emit(Let(name, Tile(extreme, 0)))
+            builder.emit(
+                CheckIndex(Symbol(builder.fresh_name("index"), *atom.bounds), name, atom.extent, atom.wraps, atom.what)
+            )
+        wrapped = apply(BinaryKind.ADD, indices, position(atom.extent))
+        return select(apply(BinaryKind.CMP_LT, indices, _ZERO), wrapped, indices)
+
+    def _masked(self, index: Scalar, mask: Scalar | None, otherwise: int) -> Scalar:
+        return index if mask is None else select(mask, index, literal(otherwise, DType.i64))
+
+    def _temporary(self, dtype: DType) -> Load:
+        return self._builder.scratch("lanes", dtype, highest(self._axis.extent))[self._axis]
+
+    def _stored(self, value: Scalar) -> Load:
+        temporary = self._temporary(value.dtype)
+        self._builder.emit_tiles([self._axis], temporary, value)
+        return temporary
+
+    def _tile(self, temporary: Load) -> Tile:
+        return Tile(temporary.source, 0, (self._axis.extent,), (1,))

@@ -1,0 +1,91 @@
+"""Collects the families' plans for a region, for each range of its size, and keeps those that nothing beats."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+import attrs
+
+from tilefoundry.fusion.regions import AttentionRegion, ContractionRegion, Region
+from tilefoundry.ir.types.dim import Dim, bounds_of
+from tilefoundry.planning.family import Candidate, KernelFamily, Refusal, SizeRange
+from tilefoundry.planning.general import GENERAL_FAMILIES
+from tilefoundry.plugins import current_manager
+from tilefoundry.target import Target
+from tilefoundry.utils.errors import CompileError
+
+
+@attrs.frozen
+class RangePlan:
+    """`candidates` is the Pareto set, cheapest first."""
+
+    sizes: SizeRange
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def chosen(self) -> Candidate:
+        return self.candidates[0]
+
+
+@attrs.frozen
+class RegionPlan:
+    """The value of `size` at the call picks one of `ranges`, which rise."""
+
+    size: Dim
+    ranges: tuple[RangePlan, ...]
+
+
+def plan_region(region: Region, target: Target) -> RegionPlan:
+    families = _families(region, target)
+    size = _deciding_size(region)
+    low, high = (max(bound, 1) for bound in bounds_of(size))
+    breaks = sorted({each for family in families for each in family.size_breaks(target) if low < each <= high})
+    ranges: list[RangePlan] = []
+    for start, stop in itertools.pairwise([low, *breaks, high + 1]):
+        sizes = SizeRange(start, stop - 1)
+        candidates = _candidates(region, target, sizes, families)
+        if ranges and (ranges[-1].chosen.family, ranges[-1].chosen.plan) == (candidates[0].family, candidates[0].plan):
+            earlier = ranges.pop()
+            sizes = SizeRange(earlier.sizes.lowest, sizes.highest)
+            shared = {(each.family, each.plan) for each in earlier.candidates}
+            candidates = tuple(each for each in candidates if (each.family, each.plan) in shared)
+        ranges.append(RangePlan(sizes, candidates))
+    return RegionPlan(size, tuple(ranges))
+
+
+def pareto(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    """The candidates that no other dominates, cheapest first."""
+    kept: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda each: attrs.astuple(each.metrics)):
+        if not any(other.metrics == candidate.metrics or other.metrics.dominates(candidate.metrics) for other in kept):
+            kept.append(candidate)
+    return tuple(kept)
+
+
+def _deciding_size(region: Region) -> Dim:
+    if isinstance(region, ContractionRegion):
+        return region.rows.extent
+    return region.queries.extent if isinstance(region, AttentionRegion) else 1
+
+
+def _families(region: Region, target: Target) -> list[KernelFamily]:
+    registry = current_manager().registry("kernel family")
+    tuned = [registry[key] for key in registry.names() if key[:2] == (type(target), region.kind)]
+    return [*tuned, GENERAL_FAMILIES[region.kind]]
+
+
+def _candidates(
+    region: Region, target: Target, sizes: SizeRange, families: list[KernelFamily]
+) -> tuple[Candidate, ...]:
+    proposed: list[Candidate] = []
+    reasons = []
+    for family in families:
+        answer = family.propose(region, target, sizes)
+        if isinstance(answer, Refusal):
+            reasons.append(f"\n  {family.name}: {answer.reason}")
+        else:
+            proposed += answer
+    if not proposed:
+        raise CompileError(f"no kernel family can run this {region.kind} region on {target}:{''.join(reasons)}")
+    return pareto(proposed)

@@ -1,0 +1,72 @@
+"""The exact-key table behind every extension point."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+from tilefoundry.utils.errors import PluginError
+
+_V = TypeVar("_V")
+
+
+def describe_key(key: Hashable) -> str:
+    """A key as a person would write it."""
+    if isinstance(key, tuple):
+        return f"({', '.join(map(describe_key, key))})"
+    return key.__name__ if isinstance(key, type) else str(key)
+
+
+class Registry(Generic[_V]):
+    """Values by exact key: no subclass match and no default.
+
+    A key that is claimed twice belongs to neither claimant, so the order of registration never matters.
+    """
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+        self._claims: dict[Hashable, list[tuple[str, _V]]] = {}
+
+    def add(self, key: Hashable, value: _V, owner: str) -> None:
+        self._claims.setdefault(key, []).append((owner, value))
+
+    def withdraw(self, owner: str) -> None:
+        """Forget everything that `owner` registered."""
+        kept = {key: [claim for claim in claims if claim[0] != owner] for key, claims in self._claims.items()}
+        self._claims = {key: claims for key, claims in kept.items() if claims}
+
+    def find(self, key: Hashable) -> _V | None:
+        """The value under `key`, if there is one. A contested key raises."""
+        claims = self._claims.get(key)
+        if not claims:
+            return None
+        if len(claims) > 1:
+            raise self._clash(key)
+        return claims[0][1]
+
+    def __getitem__(self, key: Hashable) -> _V:
+        value = self.find(key)
+        if value is None:
+            raise PluginError(
+                f"no {self.what} is registered for {describe_key(key)}",
+                fix="the backend must register one under exactly this key",
+            )
+        return value
+
+    def claims(self, key: Hashable) -> list[_V]:
+        """Every value registered under `key`, contested or not."""
+        return [value for _, value in self._claims.get(key, ())]
+
+    def names(self) -> list[Any]:
+        """Every key, in an order that does not depend on who registered first."""
+        return sorted(self._claims, key=describe_key)
+
+    def clashes(self) -> list[PluginError]:
+        return [self._clash(key) for key in self.names() if len(self._claims[key]) > 1]
+
+    def _clash(self, key: Hashable) -> PluginError:
+        owners = " and by ".join(sorted(repr(owner) for owner, _ in self._claims[key]))
+        return PluginError(
+            f"the {self.what} {describe_key(key)} is registered by {owners}",
+            fix="rename one of them, or uninstall one",
+        )

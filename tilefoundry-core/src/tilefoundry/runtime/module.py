@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from tilefoundry.ir.core.module import Module, ModuleFunction, bind_member, entry_of, is_module_tuple, members_of
+from tilefoundry.ir.core.services import Resource
+from tilefoundry.passes.products import KernelRecord
+from tilefoundry.runtime.function import CompiledFunction
+from tilefoundry.utils.arrays import Array
+
+# The driver's part: it compiles a function, given the constants that the module's other functions have made.
+Compiler: TypeAlias = Callable[[ModuleFunction, MutableMapping[Hashable, Array]], CompiledFunction]
+
+
+class RuntimeModule:
+    """A compiled Module, with the same functions, children and methods.
+
+    The entry is compiled at once, and any other function when it is first used.
+    """
+
+    def __init__(self, module: Module, compiler: Compiler, constants: MutableMapping[Hashable, Array]) -> None:
+        self.name = module.name
+        self._module = module
+        self._compiler = compiler
+        self._constants = constants
+        self._members = _Members(self)
+        self._compiled: dict[Any, CompiledFunction] = {}
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"<RuntimeModule {self.name}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_members" not in vars(self):
+            raise AttributeError(name)
+        return bind_member(self, self._members, name)
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        """Run the `forward` method if there is one, and else the entry, which also takes `out`."""
+        return self._main(*args, **keywords)
+
+    @property
+    def source(self) -> str:
+        """The emitted text of the entry."""
+        return self._entry().source
+
+    @property
+    def kernels(self) -> tuple[KernelRecord, ...]:
+        """A record for each fused region of the entry."""
+        return self._entry().kernels
+
+    @property
+    def modules(self) -> tuple[RuntimeModule, ...]:
+        return tuple(self._members[child.name] for child in self._module.modules)
+
+    def load(self, resource: Resource) -> RuntimeModule:
+        """A new RuntimeModule whose weights are bound, and packed for its kernels."""
+        return start(self._module.load(resource), self._compiler)
+
+    def synchronize(self) -> None:
+        """Wait for the calls that have been made. On an asynchronous device, their errors are raised here."""
+        for function in tuple(self._compiled.values()):
+            function.synchronize()
+        for child in self.modules:
+            child.synchronize()
+
+    @cached_property
+    def _main(self) -> Any:
+        return self.forward if "forward" in self._members else self._entry().__call__
+
+    def _entry(self) -> CompiledFunction:
+        return self._compile(ModuleFunction(self._module, self._module.entry_function()))
+
+    def _compile(self, function: ModuleFunction) -> CompiledFunction:
+        with self._lock:
+            if function.function not in self._compiled:
+                self._compiled[function.function] = self._compiler(function, self._constants)
+            return self._compiled[function.function]
+
+
+def start(module: Module, compiler: Compiler) -> RuntimeModule:
+    runtime = RuntimeModule(module, compiler, {})
+    if entry_of(module):
+        runtime._entry()
+    return runtime
+
+
+class _Members(Mapping[str, Any]):
+    """The module's members, each in its compiled form."""
+
+    def __init__(self, owner: RuntimeModule) -> None:
+        self._owner = owner
+        self._source = members_of(owner._module)
+        self._children: dict[Module, RuntimeModule] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._convert(self._source[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._source
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._source)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def _convert(self, member: Any) -> Any:
+        owner = self._owner
+        if isinstance(member, ModuleFunction):
+            return owner._compile(member)
+        if isinstance(member, Module):
+            if member not in self._children:
+                self._children[member] = RuntimeModule(member, owner._compiler, owner._constants)
+            return self._children[member]
+        return tuple(map(self._convert, member)) if is_module_tuple(member) else member

@@ -1,0 +1,106 @@
+"""Stores of weights."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilefoundry.ir.types import DType
+from tilefoundry.utils.arrays import Array, as_array
+from tilefoundry.utils.errors import ArgumentError, ResourceError, suggest
+
+
+class _Renaming:
+    """A weight's stored name is `prefix` followed by its entry in `alias`, or by its own name."""
+
+    def __init__(self, prefix: str, alias: Mapping[str, str] | None) -> None:
+        self._prefix = prefix
+        self._alias = dict(alias or {})
+
+    def _stored_name(self, name: str, stored: Collection[str]) -> str:
+        wanted = self._prefix + self._alias.get(name, name)
+        if wanted not in stored:
+            also = "" if wanted == name else f", stored as {wanted!r},"
+            raise ResourceError(
+                f"the weight {name!r}{also} is not in the resource", fix=suggest(wanted, map(str, stored))
+            )
+        return wanted
+
+
+class DictResource(_Renaming):
+    """Weights in a mapping of NumPy arrays or torch tensors."""
+
+    def __init__(self, data: Mapping[str, Any], prefix: str = "", alias: Mapping[str, str] | None = None) -> None:
+        if not isinstance(data, Mapping):
+            raise ResourceError(f"DictResource needs a mapping from names to tensors, not a {type(data).__name__}")
+        super().__init__(prefix, alias)
+        self._data = data
+
+    def describe(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        array = self.read(name)
+        return array.shape, array.dtype
+
+    def read(self, name: str) -> Array:
+        try:
+            return as_array(self._data[self._stored_name(name, self._data)], f"the weight {name!r}")
+        except ArgumentError as error:
+            raise ResourceError(error.message, fix=error.fix) from None
+
+
+class SafetensorsResource(_Renaming):
+    """Weights in a .safetensors file, or in a folder of shards. Each is read when it is needed, and not kept."""
+
+    def __init__(self, path: str | os.PathLike[str], prefix: str = "", alias: Mapping[str, str] | None = None) -> None:
+        super().__init__(prefix, alias)
+        self._index: dict[str, tuple[Path, tuple[int, ...], str]] = {}
+        for shard in _shards(Path(path).expanduser().absolute()):
+            with _open(shard) as file:
+                for name in file.keys():  # noqa: SIM118 (it is no mapping)
+                    if name in self._index:
+                        raise ResourceError(
+                            f"{name!r} is in both {self._index[name][0]} and {shard}", fix="give the path of one file"
+                        )
+                    header = file.get_slice(name)
+                    self._index[name] = shard, tuple(header.get_shape()), header.get_dtype()
+
+    def describe(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        _, shape, dtype = self._index[self._stored_name(name, self._index)]
+        if dtype.lower() not in DType.__members__:
+            raise ResourceError(
+                f"the weight {name!r} is stored as {dtype}", fix=f"convert it to one of {', '.join(DType.__members__)}"
+            )
+        return shape, DType[dtype.lower()].numpy
+
+    def read(self, name: str) -> Array:
+        stored = self._stored_name(name, self._index)
+        with _open(self._index[stored][0]) as file:
+            array: Array = file.get_tensor(stored)
+        return array
+
+
+def _shards(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    for index in sorted(path.glob("*.safetensors.index.json"))[:1]:
+        try:
+            return [path / name for name in sorted(set(json.loads(index.read_bytes())["weight_map"].values()))]
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ResourceError(f"{index} is not an index of shards: {error!r}") from None
+    shards = sorted(path.glob("*.safetensors"))
+    if not shards:
+        raise ResourceError(f"{path} has no .safetensors files" if path.is_dir() else f"{path} does not exist")
+    return shards
+
+
+def _open(path: Path) -> Any:
+    import safetensors
+
+    try:
+        return safetensors.safe_open(path, framework="np")
+    except (safetensors.SafetensorError, OSError) as error:
+        raise ResourceError(f"cannot read {path} as safetensors: {error}", fix="download or save it again") from None

@@ -1,0 +1,10 @@
+"""Hardware documents: each number about a machine, written once, with where it came from."""
+
+from tilefoundry.target.hardware.document import Architecture, Device, Document, Fact
+from tilefoundry.target.hardware.loader import document_from, find_document, load_document
+from tilefoundry.target.hardware.schema import FactSpec, HardwareSchema
+
+__all__ = [
+    "Architecture", "Device", "Document", "Fact", "FactSpec", "HardwareSchema", "document_from", "find_document",
+    "load_document",
+]  # fmt: skip

@@ -1,0 +1,63 @@
+"""What a backend allows in its documents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from tilefoundry.target.hardware.document import Document, Fact
+from tilefoundry.utils.errors import TargetError, suggest
+
+_TYPE_NAMES = {
+    int: "a positive integer",
+    float: "a positive number",
+    bool: "true or false",
+    str: "a string",
+    tuple: "a list of strings",
+}
+
+
+@attrs.frozen
+class FactSpec:
+    """`type` is int, float, bool, str, or tuple for a list of strings. An optional fact may be unavailable or absent."""
+
+    type: type
+    unit: str
+    optional: bool = False
+
+    def admits(self, value: Any) -> bool:
+        if self.type in (int, float):
+            return type(value) in (int, self.type) and 0 < value < math.inf
+        return type(value) is self.type and (self.type is not tuple or all(isinstance(item, str) for item in value))
+
+
+@attrs.frozen
+class HardwareSchema:
+    """`name` ends in a format version, as in `vendor.device/1`. `check` raises TargetError if facts contradict."""
+
+    name: str
+    document_type: type[Document]
+    facts: Mapping[str, FactSpec]
+    check: Callable[[Document], None] | None = None
+
+    def validate(self, document: Document) -> None:
+        for path, fact in document.facts.items():
+            if path not in self.facts:
+                raise TargetError(f"{self.name} has no fact {path!r}", fix=suggest(path, self.facts))
+            if fact.value is not None:
+                _validate_fact(path, fact, self.facts[path])
+        for path, spec in self.facts.items():
+            if not spec.optional and document.get(path) is None:
+                raise TargetError(f"the fact {path} is required", fix=f"add it, in {spec.unit}")
+        if self.check:
+            self.check(document)
+
+
+def _validate_fact(path: str, fact: Fact, spec: FactSpec) -> None:
+    if fact.unit != spec.unit:
+        raise TargetError(f"{path} is in {fact.unit!r}", fix=f"give it in {spec.unit!r}")
+    if not spec.admits(fact.value):
+        raise TargetError(f"{path} is {fact.value!r}, and must be {_TYPE_NAMES[spec.type]}")

@@ -1,0 +1,87 @@
+"""A Target, and how one is named."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self, TypeVar
+
+import attrs
+
+from tilefoundry.plugins import Backend, current_manager
+from tilefoundry.target.hardware import Architecture, Device, find_document
+from tilefoundry.utils.errors import TargetError
+
+_F = TypeVar("_F")
+
+
+@attrs.frozen
+class Target:
+    """A device, and the architecture to generate code for. Each backend has a subclass."""
+
+    backend: ClassVar[str]
+    architecture: Architecture
+    device: Device
+
+    def __attrs_post_init__(self) -> None:
+        if self.architecture.id not in self.device.compatible:
+            raise TargetError(
+                f"the device {self.device.id} does not implement {self.architecture.id}",
+                fix=f"choose from: {', '.join(self.device.compatible)}",
+            )
+
+    def __str__(self) -> str:
+        return f"{self.backend}:{self.device.id} ({self.architecture.id})"
+
+    @classmethod
+    def for_device(cls, device: str) -> Self:
+        """The target for a device's ID, or for the path of its document, with its first architecture."""
+        document = find_document(device, Device)
+        return cls(find_document(document.compatible[0], Architecture), document)
+
+    def as_facts(self, facts_type: type[_F]) -> _F:
+        """The hardware, in the terms that an algorithm has declared."""
+        facts: _F = current_manager().registry("facts projection")[type(self), facts_type](self)
+        return facts
+
+    def why_not_runnable(self) -> str | None:
+        """What keeps code for this target from running on this machine, if anything does."""
+        return None
+
+
+def resolve_target(target: Target | str | None = None) -> Target:
+    """The Target that `"backend"` or `"backend:device"` names. None names the host."""
+    if isinstance(target, Target):
+        return target
+    if target is not None and not isinstance(target, str):
+        raise TargetError(f"a target is a Target or a string, not {target!r}", fix=describe_backends())
+    name, _, device = (target or "").partition(":")
+    backend = _host_backend() if target is None else _backend(name)
+    resolved: Target = backend.target_type.for_device(device or backend.default_device)
+    return resolved
+
+
+def describe_backends() -> str:
+    """A fix for a backend that was not found."""
+    names = current_manager().registry("backend").names()
+    broken = "".join(f"; the plugin {name!r} is broken: {why}" for name, why in current_manager().failures().items())
+    installed = f"the installed backends are: {', '.join(names)}" if names else "no backend is installed"
+    return f"{installed}{broken}. A backend is a distribution of its own, named tilefoundry-<backend>"
+
+
+def _backend(name: str) -> Backend:
+    backend: Backend | None = current_manager().registry("backend").find(name)
+    if backend is not None:
+        return backend
+    if why := current_manager().failures().get(name):
+        raise TargetError(f"the backend {name!r} is installed but broken: {why}", fix="repair or reinstall its plugin")
+    raise TargetError(f"there is no backend named {name!r}", fix=describe_backends())
+
+
+def _host_backend() -> Backend:
+    registry: Any = current_manager().registry("backend")
+    hosts: list[Backend] = [
+        backend for name in registry.names() for backend in registry.claims(name) if backend.is_host
+    ]
+    if len(hosts) != 1:
+        count = "no backend is" if not hosts else "several backends are"
+        raise TargetError(f"no target was given, and {count} the host", fix=f"name a target; {describe_backends()}")
+    return _backend(hosts[0].name)

@@ -1,0 +1,1 @@
+"""Leaf machinery that knows no other layer."""
