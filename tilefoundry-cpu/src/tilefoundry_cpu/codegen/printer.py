@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from tilefoundry.codegen.c_family import CPrinter
+from tilefoundry.ir.types import DType
+from tilefoundry.target import Target
+from tilefoundry_cpu.facts import SimdFacts
+
+_ELEMENT_TYPES = {
+    DType.f64: "double", DType.f32: "float", DType.f16: "uint16_t", DType.bf16: "uint16_t", DType.i8: "int8_t",
+    DType.u8: "uint8_t", DType.i32: "int32_t", DType.i64: "int64_t", DType.bool: "uint8_t",
+}  # fmt: skip
+
+
+class CpuPrinter(CPrinter):
+    """It also keeps the micro-kernels: small functions that are written once, however many kernels call them."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, _ELEMENT_TYPES)
+        self.simd = target.as_facts(SimdFacts)
+        self.micro_kernels: dict[Hashable, tuple[str, str]] = {}
+
+    def micro_kernel(self, key: Hashable, hint: str, write: Callable[[CpuPrinter, str], None]) -> str:
+        """The name of the function for `key`. The first time, `write(printer, name)` defines it."""
+        if key not in self.micro_kernels:
+            name, own = f"{hint}_{len(self.micro_kernels)}", CpuPrinter(self.target)
+            write(own, name)
+            self.micro_kernels[key] = name, own.take_text()
+        return self.micro_kernels[key][0]

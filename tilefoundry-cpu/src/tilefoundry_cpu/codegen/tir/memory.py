@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import json
+
+from tilefoundry.ir.tir.stmts import Allocate, CheckIndex, Stmt
+from tilefoundry.ir.tir.tile_stmts import Gather
+from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry_cpu.codegen.lanes import LaneLoops
+from tilefoundry_cpu.codegen.printer import CpuPrinter
+
+_ARENAS = {StorageKind.GMEM: "call->arena", StorageKind.SMEM: "scratch"}
+
+
+def emit_allocate(stmt: Allocate, printer: CpuPrinter) -> None:
+    assert stmt.offset is not None
+    element = printer.element_types[stmt.buffer.dtype]
+    printer.line(
+        f"{element} *const {stmt.buffer} = ({element} *)({_ARENAS[stmt.buffer.storage]} + {printer.grouped(stmt.offset)});"
+    )
+
+
+def emit_check_index(stmt: CheckIndex, printer: CpuPrinter) -> None:
+    index, extent = printer.grouped(stmt.index), printer.grouped(stmt.extent)
+    printer.line(f"const int64_t {stmt.name} = {f'{index} < 0 ? {index} + {extent} : ' if stmt.wraps else ''}{index};")
+    with printer.block(f"if ({stmt.name} < 0 || {stmt.name} >= {extent})"):
+        printer.line(f"tf_fail(call, {json.dumps(stmt.what)}, {index}, {extent});")
+        printer.line("return;")
+
+
+def emit_gather(stmt: Gather, printer: CpuPrinter) -> None:
+    loops = LaneLoops(printer, stmt.dst, [stmt.offsets])
+    with loops.over(range(len(stmt.dst.shape))):
+        dst, offset = (f"{tile.buffer}[{printer.index(loops.offset(tile, 0))}]" for tile in (stmt.dst, stmt.offsets))
+        printer.line(f"{dst} = {offset} < 0 ? 0 : ({printer.address(stmt.src)})[{offset}];")
+
+
+def emit_nothing(stmt: Stmt, printer: CpuPrinter) -> None:
+    """A unit is one thread, whose copies finish at once, so there is nothing to wait for."""

@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+from tilefoundry.ir.structured import BinaryKind, Combiner, apply, convert, literal
+from tilefoundry.ir.structured.scalar import Apply, Input, work_of
+from tilefoundry.ir.tir.memory import Tile
+from tilefoundry.ir.tir.stmts import If
+from tilefoundry.ir.tir.tile_stmts import Fill, Mma, Reduce
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import Dim, highest
+from tilefoundry_cpu.codegen.lanes import LaneLoops
+from tilefoundry_cpu.codegen.printer import CpuPrinter
+from tilefoundry_cpu.codegen.vector import applied, held_as, splat, vector_type, write_body
+
+_ACCUMULATORS = 4  # hide the latency of the combiner
+_SHORT_BODY = 8  # a longer body hides it by itself
+
+
+def emit_reduce(stmt: Reduce, printer: CpuPrinter) -> None:
+    loops = LaneLoops(printer, stmt.dst, stmt.operands)
+    if loops.stride(stmt.dst) == 0:
+        _across_lanes(stmt, loops, printer)
+        return
+
+    def write(first: Dim, count: str | None, copy: int) -> None:
+        old = printer.fresh_name("old")
+        printer.line(f"const {vector_type(stmt.dst.dtype)} {old} = {loops.load(stmt.dst, first, count)};")
+        loops.store(_joined(stmt, old, loops.inputs(first, count), printer), first, count)
+
+    with loops.over(loops.outer_axes):
+        loops.sweep(write)
+
+
+def emit_mma(stmt: Mma, printer: CpuPrinter) -> None:
+    """A product that no instruction took, as a sum over a third axis."""
+    acc, lhs, rhs = stmt.acc, stmt.lhs, stmt.rhs
+    printer.emit(If(-1 - stmt.accumulate, Fill(acc, literal(0, acc.dtype))))
+    shape = (acc.shape[0], lhs.shape[1], acc.shape[1])
+    dst, *operands = (
+        Tile(tile.buffer, tile.offset, shape, (*tile.strides[:absent], 0, *tile.strides[absent:]))
+        for tile, absent in ((acc, 1), (lhs, 2), (rhs, 0))
+    )
+    factors = (convert(Input(number, tile.dtype), acc.dtype, rounds=False) for number, tile in enumerate(operands))
+    printer.emit(If(shape[1] - 1, Reduce(dst, apply(BinaryKind.MUL, *factors), tuple(operands), Combiner.SUM)))
+
+
+def _across_lanes(stmt: Reduce, loops: LaneLoops, printer: CpuPrinter) -> None:
+    dtype, held = stmt.dst.dtype, held_as(stmt.dst.dtype)
+    is_long = work_of(stmt.body) <= _SHORT_BODY and highest(loops.extent) >= 2 * _ACCUMULATORS * loops.lanes
+    sums = [printer.fresh_name("acc") for _ in range(_ACCUMULATORS if is_long else 1)]
+
+    def write(first: Dim, count: str | None, copy: int) -> None:
+        joined = _joined(stmt, sums[copy], loops.inputs(first, count), printer)
+        printer.line(
+            f"{sums[copy]} = {f'tf_select_{held}(tf_first_lanes({count}), {joined}, {sums[copy]})' if count else joined};"
+        )
+
+    reduced = [axis for axis in loops.outer_axes if stmt.dst.strides[axis] == 0]
+    with loops.over([axis for axis in loops.outer_axes if axis not in reduced]):
+        printer.line(
+            f"{vector_type(dtype)} {', '.join(f'{name} = {splat(stmt.combiner.identity(dtype))}' for name in sums)};"
+        )
+        with loops.over(reduced):
+            loops.sweep(write, len(sums))
+        total = sums[0]
+        swaps = [f"tf_swap_{held}({total}, {loops.lanes >> step})" for step in range(1, loops.lanes.bit_length())]
+        for other in (*sums[1:], *swaps, loops.load(stmt.dst, 0, None)):
+            printer.line(f"{total} = {_combined(stmt, total, other)};")
+        loops.store(total, 0, "1")
+
+
+def _joined(stmt: Reduce, old: str, inputs: dict[int, str], printer: CpuPrinter) -> str:
+    """`old` combined with the body."""
+    body = stmt.body
+    if (
+        stmt.combiner is Combiner.SUM
+        and isinstance(body, Apply)
+        and body.kind is BinaryKind.MUL
+        and held_as(body.dtype) is DType.f32
+    ):
+        return f"tf_fma({', '.join(write_body(printer, body.args, inputs))}, {old})"
+    return _combined(stmt, old, write_body(printer, [body], inputs)[0])
+
+
+def _combined(stmt: Reduce, first: str, second: str) -> str:
+    operand = Input(0, stmt.dst.dtype)
+    return applied(Apply(stmt.combiner.value, (operand, operand), operand.dtype), [first, second])

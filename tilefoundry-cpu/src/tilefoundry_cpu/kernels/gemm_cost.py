@@ -1,0 +1,45 @@
+"""The cost of a blocked product on a CPU core."""
+
+from __future__ import annotations
+
+import math
+
+from tilefoundry.fusion.regions import ContractionRegion
+from tilefoundry.ir.types import DType
+from tilefoundry.planning import CostEstimate, GemmPlan, MemoryUse, PlanMetrics, RegionMetrics, TileFacts
+from tilefoundry.planning.family import typical
+from tilefoundry.planning.general.contraction import gemm_scratch, gemm_tasks, multiply_adds
+from tilefoundry.planning.metrics import makespan
+from tilefoundry_cpu.facts import SimdFacts
+from tilefoundry_cpu.kernels.panels import panel_dtype
+
+# These rank plans, and hold roughly for every core that the backend targets.
+_FMA_PIPES = 2
+_BYTES_PER_CYCLE = 12  # from beyond the core's own caches
+_PACKING_FACTOR = 2.0  # a packed element is also written, and read again
+_DIRECT_SLOWDOWN = 1.5  # of multiply-adds whose right operand is strided, or whose sums are folded often
+_TILE_START_CYCLES = 40  # to begin and end one register tile
+_TASK_CYCLES = 300
+_STRAGGLER = 0.25  # of a task: cores are never quite in step, so coarse tasks leave one waiting
+
+
+def gemm_metrics(
+    region: ContractionRegion, plan: GemmPlan, rows: int, simd: SimdFacts, facts: TileFacts
+) -> RegionMetrics:
+    geometry, kernel = plan.geometry, plan.kernel
+    depth, tasks = typical(region.depth.extent), gemm_tasks(region, plan.geometry, rows)
+    rhs_elements = multiply_adds(region, 1)
+    row_blocks = -(-rows // geometry.block_m)
+    arithmetic = rhs_elements * rows / (_FMA_PIPES * simd.lanes * (2 if kernel.lhs_dtype is DType.bf16 else 1))
+    rhs = rhs_elements * row_blocks * panel_dtype(region.products[0].rhs[0]).bytes / _BYTES_PER_CYCLE
+    lhs = tasks / row_blocks * rows * depth * DType.f32.bytes / _BYTES_PER_CYCLE
+    tiles = (
+        rhs_elements / depth / simd.tile_width * math.ceil(rows / simd.tile_rows) * math.ceil(depth / geometry.block_k)
+    )
+    if kernel.rhs == "direct":
+        arithmetic *= _DIRECT_SLOWDOWN
+    elif kernel.rhs == "packed":
+        rhs *= _PACKING_FACTOR
+    cycles = arithmetic + rhs + lhs + tiles * _TILE_START_CYCLES * (kernel.rhs != "direct") + tasks * _TASK_CYCLES
+    total = makespan(cycles, tasks, facts.units) + (facts.units > 1) * _STRAGGLER * cycles / tasks
+    return PlanMetrics(CostEstimate(total), MemoryUse.of(gemm_scratch(region, plan, facts)))

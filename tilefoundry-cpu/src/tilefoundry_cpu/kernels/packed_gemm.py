@@ -1,0 +1,98 @@
+"""Products over packed panels. A block of panels stays in L2 while strips of the left operand pass through L1."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from tilefoundry.fusion.regions import ContractionRegion, RegionKind
+from tilefoundry.ir.structured import Scalar
+from tilefoundry.ir.structured.scalar import unconverted
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import highest
+from tilefoundry.planning import (
+    Candidate,
+    GemmGeometry,
+    GemmKernelFamily,
+    GemmPlan,
+    KernelFamily,
+    Refusal,
+    SizeRange,
+    TileFacts,
+)
+from tilefoundry.planning.family import typical
+from tilefoundry.planning.lowering import Lowering
+from tilefoundry.target import Target
+from tilefoundry_cpu.facts import SimdFacts
+from tilefoundry_cpu.kernels.gemm_cost import gemm_metrics
+from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, panel_dtype
+from tilefoundry_cpu.tile.fma import tile_vectors
+
+_MANY_ROWS = 128  # from which blocks of rows, and not only of columns, are worth sharing out
+_TALLEST_BLOCK = 1024
+_DEPTH_STEP = 32  # a block of depth starts on a cache line, and on a pair
+
+
+class PackedGemm(KernelFamily):
+    name = "packed_gemm"
+    kind = RegionKind.CONTRACTION
+
+    def size_breaks(self, target: Target) -> Iterable[int]:
+        return 2, _MANY_ROWS
+
+    def propose(self, region: ContractionRegion, target: Target, sizes: SizeRange) -> Sequence[Candidate] | Refusal:
+        if region.accumulator is not DType.f32:
+            return Refusal(f"it sums in f32, not {region.accumulator}")
+        simd, facts = target.as_facts(SimdFacts), target.as_facts(TileFacts)
+        dtypes = [panel_dtype(rhs) for each in region.products for rhs in each.rhs]
+        uses_dot = simd.bf16_dot and set(dtypes) == {DType.bf16} and _is_bf16(region.lhs)
+        kernel = GemmKernelFamily(
+            "prepacked" if can_prepack(region) else "packed", simd.panel_width, DType.bf16 if uses_dot else None
+        )
+        plans = (GemmPlan(geometry, kernel) for geometry in _geometries(region, kernel, sizes, simd, facts.units))
+        return [Candidate(self, plan, gemm_metrics(region, plan, sizes.typical, simd, facts)) for plan in plans]
+
+    def lower(self, region: ContractionRegion, plan: GemmPlan, lowering: Lowering) -> None:
+        PanelGemm(region, plan, lowering).lower()
+
+
+def _is_bf16(x: Scalar) -> bool:
+    """Whether the program has it as bf16 at some point of the conversions around it, so that rounding to that is allowed."""
+    while x.dtype is not DType.bf16 and x is not unconverted(x):
+        x = x.args[0]
+    return x.dtype is DType.bf16
+
+
+def _geometries(
+    region: ContractionRegion, kernel: GemmKernelFamily, sizes: SizeRange, simd: SimdFacts, units: int
+) -> Iterable[GemmGeometry]:
+    strip = min(simd.tile_rows, sizes.highest)
+    # A strip of the left operand takes half of L1, and a block of the right operands half of L2.
+    deepest = simd.l1_bytes // 2 // (strip * (kernel.lhs_dtype or DType.f32).bytes)
+    if kernel.rhs == "packed":
+        deepest = min(deepest, simd.l1_bytes // 2 // (simd.tile_rows * (kernel.lhs_dtype or DType.f32).bytes))
+    block_k = _even_block(
+        max(highest(region.depth.extent), 1), max(deepest // _DEPTH_STEP, 1) * _DEPTH_STEP, _DEPTH_STEP
+    )
+    column_bytes = block_k * max(sum(panel_dtype(rhs).bytes for rhs in each.rhs) for each in region.products)
+    widest = min(
+        simd.l2_bytes // 2 // column_bytes,
+        max(typical(each.columns.extent) for each in region.products) + simd.tile_width - 1,
+    )
+    step = simd.tile_width
+    if strip == 1:  # nothing is reused, so the width only has to share the columns out evenly
+        step, widest = simd.panel_width, tile_vectors(simd, 1) * simd.lanes * 2
+    widths = range(step, max(widest, step) + 1, step)
+    heights = {sizes.highest} if sizes.highest < _MANY_ROWS and sizes.lowest != sizes.highest else {
+        _even_block(sizes.typical, min(_TALLEST_BLOCK, -(-sizes.typical // parts)), strip) for parts in (1, 2, 3, 4, 8, units)
+    }  # fmt: skip
+    return [
+        GemmGeometry(block_m, block_n, block_k, strip)
+        for block_m in sorted(heights)
+        for block_n in widths[:: -(-len(widths) // 24)]
+    ]
+
+
+def _even_block(extent: int, most: int, step: int) -> int:
+    """The multiple of `step` that cuts `extent` into as few blocks as `most` would, as evenly as it can."""
+    blocks = -(-extent // most)
+    return -(-extent // (blocks * step)) * step

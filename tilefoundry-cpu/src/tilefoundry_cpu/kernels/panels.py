@@ -1,0 +1,158 @@
+"""The packed layout of a right operand, and the loop nest that multiplies by it.
+
+A panel is `panel_width` columns, stored row after row. bf16 rows are interleaved in pairs, which is what the dot-product
+instructions take, and what widens to f32 most cheaply without them. Ragged edges hold zeros.
+"""
+
+from __future__ import annotations
+
+import math
+
+from tilefoundry.fusion.regions import ContractionRegion
+from tilefoundry.ir.structured import Scalar, guard, literal
+from tilefoundry.ir.structured.access import atoms_in, loads_in, substituted
+from tilefoundry.ir.structured.form import linearize, row_major
+from tilefoundry.ir.structured.scalar import Load, unconverted
+from tilefoundry.ir.tir.memory import Buffer, Tile
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest
+from tilefoundry.planning import GemmPlan
+from tilefoundry.planning.general.blocking import is_contiguous
+from tilefoundry.planning.general.contraction import BlockedGemm
+from tilefoundry.planning.lowering import Lowering
+from tilefoundry.planning.tiling import TileBuilder, Window, whole
+from tilefoundry_cpu.tile.fma import PANEL_FMA
+from tilefoundry_cpu.tile.nodes import WIDENED
+
+_PANELS_PER_TASK = 4  # when packing at load
+
+
+def stored_load(value: Scalar) -> Load | None:
+    """The load that `value` is, if it is no more than a widened float."""
+    load = unconverted(value)
+    return load if isinstance(load, Load) and load.dtype in WIDENED else None
+
+
+def panel_dtype(rhs: Scalar) -> DType:
+    load = stored_load(rhs)
+    return load.dtype if load else DType.f32
+
+
+def can_prepack(region: ContractionRegion) -> bool:
+    """Whether every right operand is a weight, read at positions that are known at load."""
+    for output in region.products:
+        axes = {region.depth, output.columns}
+        for load in map(stored_load, output.rhs):
+            if load is None or load.source not in region.constants:
+                return False
+            leaves = {atom for atom in atoms_in(load) if not atom.operands} | axes
+            if not leaves <= axes.union(region.batch) or any(
+                not isinstance(atom, Axis) or not isinstance(atom.extent, int) for atom in leaves
+            ):
+                return False
+            if any(each.source is not load.source for each in loads_in(load)):
+                return False
+    return True
+
+
+class PanelGemm(BlockedGemm):
+    def __init__(self, region: ContractionRegion, plan: GemmPlan, lowering: Lowering) -> None:
+        super().__init__(region, plan, lowering)
+        assert plan.kernel.panel_width
+        self.width = self.column_padding = plan.kernel.panel_width
+
+    def stage_lhs(self, builder: TileBuilder, rows: Window, depth: Window) -> Tile:
+        region, dtype = self.region, self.plan.kernel.lhs_dtype or DType.f32
+        lhs = self.at_batch(region.lhs)
+        if depth.size % 2 != 0 and any(panel_dtype(rhs) is DType.bf16 for each in region.products for rhs in each.rhs):
+            # The second half of the last pair meets a zero in the panel, and must not be NaN.
+            padded = Axis("padded", ceildiv(region.depth.extent, 2) * 2)
+            lhs = guard(
+                region.depth.extent - 1 - padded, substituted(lhs, {region.depth: padded}), literal(0, lhs.dtype)
+            )
+            return builder.staged(
+                lhs, {region.rows: rows, padded: Window(depth.start, ceildiv(depth.size, 2) * 2)}, dtype
+            )
+        windows = {region.rows: rows, region.depth: depth}
+        if dtype is DType.bf16 and not ((load := stored_load(lhs)) and is_contiguous(load, region.depth)):
+            return builder.staged(lhs, windows, dtype)
+        return builder.operand(lhs, windows, [dtype])
+
+    def stage_rhs(self, builder: TileBuilder, rhs: Scalar, axis: Axis, columns: Window, depth: Window) -> Tile:
+        dtype = panel_dtype(rhs)
+        group = _group(dtype)
+        if self.plan.kernel.rhs == "prepacked":
+            size = self._panel_size(highest(self.region.depth.extent), dtype)
+            buffer, start = self._prepacked(rhs, axis, size)
+            start += columns.start // self.width * size + depth.start * self.width
+        else:
+            size = self._panel_size(min(self.plan.geometry.block_k, highest(self.region.depth.extent)), dtype)
+            buffer, start = builder.scratch("panels", dtype, self.plan.geometry.block_n // self.width * size), 0
+            self._pack(builder, buffer[0], size, self.at_batch(rhs), axis, columns, depth)
+        shape = (ceildiv(columns.size, self.width), ceildiv(depth.size, group), self.width * group)
+        return Tile(buffer, start, shape, (size, self.width * group, 1))
+
+    def multiply(self, builder: TileBuilder, sums: Tile, lhs: Tile, rhs: Tile, accumulate: Dim) -> None:
+        builder.emit(PANEL_FMA(sums.window(1, 0, rhs.shape[0] * self.width), lhs, rhs, accumulate))
+
+    def _panel_size(self, depth: int, dtype: DType) -> int:
+        return -(-depth // _group(dtype)) * _group(dtype) * self.width
+
+    def _prepacked(self, rhs: Scalar, axis: Axis, size: int) -> tuple[Buffer, Dim]:
+        """The weight's panels, and where those of the current batch start."""
+        load, depth = stored_load(rhs), self.region.depth
+        assert load is not None
+        batch = [each for each in self.region.batch if each in atoms_in(load)]
+        extents = [highest(each.extent) for each in batch]
+        panels = -(-highest(axis.extent) // self.width)
+        start = linearize(batch, row_major(extents)) * panels * size
+
+        def fill(buffer: Buffer) -> None:
+            grid = [*extents, -(-panels // _PANELS_PER_TASK)]
+            with self.lowering.kernel(grid, math.prod(extents) * panels * size) as (builder, (*point, block)):
+                columns = builder.window(Window(0, axis.extent), block, _PANELS_PER_TASK * self.width)
+                own = substituted(
+                    (buffer[start + block * _PANELS_PER_TASK * size], load), dict(zip(batch, point, strict=True))
+                )
+                self._pack(builder, own[0], size, own[1], axis, columns, Window(0, depth.extent))
+
+        key = ("panels", self.width, load.dtype, load.offset, tuple(batch), axis, depth)
+        return self.lowering.prepared(
+            key, load.source, load.dtype, math.prod(extents) * panels * size, fill
+        ), self.at_batch(start)
+
+    def _pack(
+        self, builder: TileBuilder, first: Load, size: int, rhs: Scalar, axis: Axis, columns: Window, depth: Window
+    ) -> None:
+        """Write a block of `rhs` as panels of `size` elements, from `first` on."""
+        width, group = self.width, _group(first.dtype)
+        step, panel = Axis("step", ceildiv(depth.size, group)), Axis("panel", ceildiv(columns.size, width))
+        lane, member = Axis("lane", width), Axis("member", group)
+        target = first.source[first.offset + panel * size + (step * width + lane) * group + member]
+        body = substituted(
+            rhs, {self.region.depth: depth.start + step * group + member, axis: columns.start + panel * width + lane}
+        )
+        zero = literal(0, first.dtype)
+        steps, panels = builder.let("steps", depth.size // group), builder.let("panels", columns.size // width)
+        odd_row, odd_lanes = (
+            builder.let("odd", part, (0, most - 1))
+            for part, most in ((depth.size % group, group), (columns.size % width, width))
+        )
+        if odd_row != 0:
+            with builder.when(odd_row - 1):
+                builder.assign(target, zero, whole([step, panel, lane, member]) | {step: Window(steps, 1)})
+        if odd_lanes != 0:
+            with builder.when(odd_lanes - 1):
+                builder.assign(target, zero, whole([step, panel, lane, member]) | {panel: Window(panels, 1)})
+        for own_steps, members, exists in ((Window(0, steps), group, 0), (Window(steps, 1), 1, odd_row - 1)):
+            for own_panels, lanes in ((Window(0, panels), width), (Window(panels, 1), odd_lanes)):
+                with builder.when(exists):
+                    builder.assign(
+                        target,
+                        body,
+                        {step: own_steps, panel: own_panels, lane: Window(0, lanes), member: Window(0, members)},
+                    )
+
+
+def _group(dtype: DType) -> int:
+    return 2 if dtype is DType.bf16 else 1

@@ -1,0 +1,1 @@
+"""The C that generated code includes, the thread pool, and the loader."""

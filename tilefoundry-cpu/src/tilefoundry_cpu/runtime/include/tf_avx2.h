@@ -1,0 +1,48 @@
+#pragma once
+#include <immintrin.h>
+
+TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
+TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return _mm256_blendv_ps(b, a, (vf32)mask); }
+TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
+TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
+TF_INLINE vf32 tf_sqrt_f32(vf32 x) { return _mm256_sqrt_ps(x); }
+TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
+TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC); }
+TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+TF_INLINE int tf_any(vi32 mask) { return _mm256_movemask_ps((vf32)mask); }
+#define tf_scale tf_scale_in_steps
+
+TF_INLINE vu32 tf_widen_halves(vu16 x) { return (vu32)_mm256_cvtepu16_epi32((__m128i)x); }
+TF_INLINE vu16 tf_narrow_words(vu32 x) {
+  return (vu16)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
+}
+TF_INLINE vf32 tf_from_f16(vu16 x) { return _mm256_cvtph_ps((__m128i)x); }
+TF_INLINE vu16 tf_to_f16(vf32 x) { return (vu16)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+
+TF_INLINE vu32 tf_read_words(const void *address, int count) { return (vu32)_mm256_maskload_ps(address, (__m256i)tf_first_lanes(count)); }
+TF_INLINE void tf_write_words(void *address, vu32 x, int count) { _mm256_maskstore_ps(address, (__m256i)tf_first_lanes(count), (vf32)x); }
+TF_PARTIAL_BY_LANES(halves, vu16, uint16_t)
+
+/* Shuffles within 128-bit halves are cheaper here, so only the last round crosses them. */
+TF_INLINE void tf_transpose_square(vf32 rows[8]) {
+  vf32 pairs[8], fours[8];
+  _Pragma("GCC unroll 4") for (int row = 0; row < 8; row += 2) {
+    pairs[row] = _mm256_unpacklo_ps(rows[row], rows[row + 1]);
+    pairs[row + 1] = _mm256_unpackhi_ps(rows[row], rows[row + 1]);
+  }
+  _Pragma("GCC unroll 4") for (int step = 0; step < 4; step++) {
+    const int from = step / 2 * 4 + step % 2;
+    fours[2 * step] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+    fours[2 * step + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
+  }
+  _Pragma("GCC unroll 4") for (int row = 0; row < 4; row++) {
+    rows[row] = _mm256_permute2f128_ps(fours[row], fours[row + 4], 0x20);
+    rows[row + 4] = _mm256_permute2f128_ps(fours[row], fours[row + 4], 0x31);
+  }
+}
+
+TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {
+  const vf32 ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b), cd = _mm256_unpacklo_ps(c, d) + _mm256_unpackhi_ps(c, d);
+  const vf32 halves = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee);
+  return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
+}

@@ -1,0 +1,38 @@
+#pragma once
+#include <immintrin.h>
+
+TF_INLINE __mmask16 tf_mask_bits(vi32 mask) { return _mm512_movepi32_mask((__m512i)mask); }
+TF_INLINE __mmask16 tf_first_bits(int count) { return (1u << count) - 1; }
+
+TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
+TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & (vi32)a) | (~mask & (vi32)b)); }
+TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
+TF_INLINE vf32 tf_sqrt_f32(vf32 x) { return _mm512_sqrt_ps(x); }
+TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
+TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC); }
+TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+TF_INLINE int tf_any(vi32 mask) { return tf_mask_bits(mask); }
+TF_INLINE vf32 tf_scale(vf32 x, vf32 biased) { return _mm512_scalef_ps(x, biased - TF_EXPONENT_BIAS); }
+
+TF_INLINE vu32 tf_widen_halves(vu16 x) { return (vu32)_mm512_cvtepu16_epi32((__m256i)x); }
+TF_INLINE vu16 tf_narrow_words(vu32 x) { return (vu16)_mm512_cvtepi32_epi16((__m512i)x); }
+TF_INLINE vf32 tf_from_f16(vu16 x) { return _mm512_cvtph_ps((__m256i)x); }
+TF_INLINE vu16 tf_to_f16(vf32 x) { return (vu16)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+
+TF_INLINE vu32 tf_read_words(const void *address, int count) { return (vu32)_mm512_maskz_loadu_epi32(tf_first_bits(count), address); }
+TF_INLINE void tf_write_words(void *address, vu32 x, int count) { _mm512_mask_storeu_epi32(address, tf_first_bits(count), (__m512i)x); }
+TF_INLINE vu16 tf_read_halves(const void *address, int count) { return (vu16)_mm256_maskz_loadu_epi16(tf_first_bits(count), address); }
+TF_INLINE void tf_write_halves(void *address, vu16 x, int count) { _mm256_mask_storeu_epi16(address, tf_first_bits(count), (__m256i)x); }
+
+#define tf_transpose_square tf_transpose_by_zips
+
+TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {
+  const vf32 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b), cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+  const union { vf32 whole; tf_four part[4]; } sums = {_mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee)};
+  return (sums.part[0] + sums.part[1]) + (sums.part[2] + sums.part[3]);
+}
+
+#ifdef TF_ISA_AVX512_BF16
+TF_INLINE vf32 tf_dot_pairs(vu32 a, vu32 b, vf32 c) { return _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b); }
+#endif

@@ -1,0 +1,97 @@
+/* Loads and stores of each dtype, to and from the vector that holds it, and the copies that rearrange. */
+#pragma once
+
+TF_INLINE vf32 tf_from_bf16(vu16 x) { return (vf32)(tf_widen_halves(x) << 16); }
+TF_INLINE vu16 tf_to_bf16(vf32 x) { return tf_narrow_words(tf_bf16_bits(x) >> 16); }
+TF_INLINE vi32 tf_from_i8(vi8 x) { return __builtin_convertvector(x, vi32); }
+TF_INLINE vi8 tf_to_i8(vi32 x) { return __builtin_convertvector(x, vi8); }
+TF_INLINE vi32 tf_from_u8(vu8 x) { return __builtin_convertvector(x, vi32); }
+TF_INLINE vu8 tf_to_u8(vi32 x) { return __builtin_convertvector(x, vu8); }
+TF_INLINE vi32 tf_from_mask(vu8 x) { return tf_from_u8(x) != 0; }
+TF_INLINE vu8 tf_to_mask(vi32 x) { return tf_to_u8(x & 1); }
+
+/* `stored` is the vector as it lies in memory, and `bits` the one that the partial accesses of that `width` use. */
+#define TF_ACCESS(name, element, stored, held, from, to, width, bits)                                \
+  TF_INLINE held tf_load_##name(const element *address) {                                            \
+    typedef stored unaligned __attribute__((aligned(1)));                                            \
+    return from(*(const unaligned *)address);                                                        \
+  }                                                                                                  \
+  TF_INLINE void tf_store_##name(element *address, held x) {                                         \
+    typedef stored unaligned __attribute__((aligned(1)));                                            \
+    *(unaligned *)address = to(x);                                                                   \
+  }                                                                                                  \
+  TF_INLINE held tf_load_part_##name(const element *address, int count) {                            \
+    return from((stored)tf_read_##width(address, count));                                            \
+  }                                                                                                  \
+  TF_INLINE void tf_store_part_##name(element *address, held x, int count) {                         \
+    tf_write_##width(address, (bits)to(x), count);                                                   \
+  }                                                                                                  \
+  TF_INLINE held tf_broadcast_##name(const element *address) {                                       \
+    const element x = *address;                                                                      \
+    return from(((stored){TF_LANE_LIST(TF_X)}));                                                     \
+  }                                                                                                  \
+  TF_INLINE held tf_load_strided_##name(const element *address, int64_t stride, int count) {         \
+    return from(((stored){TF_LANE_LIST(TF_STRIDED)}));                                               \
+  }                                                                                                  \
+  TF_INLINE void tf_store_strided_##name(element *address, held x, int64_t stride, int count) {      \
+    const stored lanes = to(x);                                                                      \
+    for (int lane = 0; lane < count; lane++) address[lane * stride] = lanes[lane];                   \
+  }
+#define TF_STRIDED(lane) address[(lane < count ? lane : 0) * stride]
+
+TF_ACCESS(f64, double, vf64, vf64, , , longs, vi64)
+TF_ACCESS(f32, float, vf32, vf32, , , words, vu32)
+TF_ACCESS(f16, uint16_t, vu16, vf32, tf_from_f16, tf_to_f16, halves, vu16)
+TF_ACCESS(bf16, uint16_t, vu16, vf32, tf_from_bf16, tf_to_bf16, halves, vu16)
+TF_ACCESS(u16, uint16_t, vu16, vu16, , , halves, vu16)
+TF_ACCESS(i64, int64_t, vi64, vi64, , , longs, vi64)
+TF_ACCESS(i32, int32_t, vi32, vi32, , , words, vu32)
+TF_ACCESS(i8, int8_t, vi8, vi32, tf_from_i8, tf_to_i8, bytes, vu8)
+TF_ACCESS(u8, uint8_t, vu8, vi32, tf_from_u8, tf_to_u8, bytes, vu8)
+TF_ACCESS(bool, uint8_t, vu8, vi32, tf_from_mask, tf_to_mask, bytes, vu8)
+
+/* A pair is two bf16 values in one word, the first in the low half. */
+TF_INLINE vu32 tf_load_pairs(const uint16_t *address) { return (vu32)tf_load_i32((const int32_t *)address); }
+TF_INLINE vf32 tf_first_of_pairs(vu32 pairs) { return (vf32)(pairs << 16); }
+TF_INLINE vf32 tf_second_of_pairs(vu32 pairs) { return (vf32)(pairs & 0xffff0000); }
+TF_INLINE vu32 tf_broadcast_pair(const uint16_t *address) {
+  int32_t pair;
+  memcpy(&pair, address, sizeof pair);
+  return (vu32)tf_splat_i32(pair);
+}
+
+TF_INLINE void tf_store_sums(float *address, tf_four sums, int64_t count, int accumulate) {
+  typedef tf_four unaligned __attribute__((aligned(1)));
+  if (count >= 4) *(unaligned *)address = accumulate ? sums + *(unaligned *)address : sums;
+  else for (int lane = 0; lane < count; lane++) address[lane] = accumulate ? sums[lane] + address[lane] : sums[lane];
+}
+
+/* Pairs each of `count` elements with the one `stride` further on. */
+TF_INLINE void tf_interleave(uint16_t *dst, const uint16_t *src, int64_t stride, int64_t count) {
+  int64_t at = 0;
+  for (; at + TF_LANES <= count; at += TF_LANES) {
+    const vu32 first = tf_widen_halves(tf_load_u16(src + at)), second = tf_widen_halves(tf_load_u16(src + stride + at));
+    tf_store_i32((int32_t *)(dst + 2 * at), (vi32)(first | second << 16));
+  }
+  for (; at < count; at++) dst[2 * at] = src[at], dst[2 * at + 1] = src[stride + at];
+}
+
+/* Word `column` of row `row` in dst is word `row` of row `column` in src. The strides are in bytes. */
+static __attribute__((noinline, unused)) void tf_transpose_words(
+    void *dst, int64_t dst_stride, const void *src, int64_t src_stride, int64_t rows, int64_t columns) {
+  for (int64_t column = 0; column < columns; column += TF_LANES)
+    for (int64_t row = 0; row < rows; row += TF_LANES) {
+      const char *from = (const char *)src + column * src_stride + row * 4;
+      char *to = (char *)dst + row * dst_stride + column * 4;
+      if (row + TF_LANES <= rows && column + TF_LANES <= columns) {
+        vf32 square[TF_LANES];
+        _Pragma("GCC unroll 16") TF_EACH_LANE square[lane] = tf_load_f32((const float *)(from + lane * src_stride));
+        tf_transpose_square(square);
+        _Pragma("GCC unroll 16") TF_EACH_LANE tf_store_f32((float *)(to + lane * dst_stride), square[lane]);
+      } else {
+        for (int64_t r = 0; r < tf_min(TF_LANES, rows - row); r++)
+          for (int64_t c = 0; c < tf_min(TF_LANES, columns - column); c++)
+            memcpy(to + r * dst_stride + c * 4, from + c * src_stride + r * 4, 4);
+      }
+    }
+}

@@ -1,0 +1,115 @@
+"""Loads a built library, and calls its host functions."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from tilefoundry.codegen import Linked
+from tilefoundry.ir.tir.prim_function import PrimFunction
+from tilefoundry.ir.types.dim import evaluate_dim
+from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.runtime import Invocation
+from tilefoundry.runtime.native import load_library
+from tilefoundry.utils.arrays import Array, aligned_bytes
+from tilefoundry.utils.errors import IndexRangeError, TileFoundryError
+from tilefoundry_cpu.target import CpuTarget
+
+_SCRATCH_ALIGNMENT = 128  # threads' scratch memories share no pair of cache lines
+_lock = threading.Lock()
+_pools: list[Any] = []
+
+
+def load(linked: Linked, target: CpuTarget, emulate: bool) -> CpuExecutable:
+    """`emulate` changes nothing: the host is the machine."""
+    with _lock:
+        if not _pools:  # one pool for the process, whose threads outlive any module
+            _pools.append(load_library(_ffi(), linked.binaries["pool"], _ffi().RTLD_NODELETE))
+    return CpuExecutable(load_library(_ffi(), linked.binaries["kernels"]), target.threads)
+
+
+@cache
+def _ffi() -> Any:
+    import cffi
+
+    from tilefoundry_cpu.codegen.generator import runtime_headers
+
+    ffi = cffi.FFI()
+    ffi.cdef(re.sub(r"^#.*", "", runtime_headers()["tf_call.h"], flags=re.MULTILINE))
+    return ffi
+
+
+class CpuExecutable:
+    def __init__(self, library: Any, threads: int) -> None:
+        self._library = library
+        self._threads = threads
+
+    def synchronize(self) -> None:
+        """A call returns only when it is done."""
+
+    def bind(self, host: PrimFunction, constants: Sequence[Array]) -> Callable[[Mapping[Any, int]], Invocation]:
+        return _Entry(self._library, host, constants, self._threads).specialize
+
+
+class _Workspace:
+    """The memory of one call in progress. It only grows, so calls in a steady state allocate nothing."""
+
+    def __init__(self, constants: Any, threads: int) -> None:
+        self.call = _ffi().new("tf_call *", {"launch": _pools[0].tf_launch, "constants": constants, "threads": threads})
+        self.arena = self.scratch = -1
+
+    def grow(self, arena: int, scratch: int) -> None:
+        arena, scratch = (
+            -(-max(pair) // _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
+            for pair in ((arena, self.arena), (scratch, self.scratch))
+        )
+        size = arena + scratch * self.call.threads
+        try:
+            self._memory = _ffi().from_buffer(aligned_bytes(size))
+        except (MemoryError, ValueError):
+            raise TileFoundryError(
+                f"there is not enough memory for {size:,} bytes of temporaries", fix="pass smaller tensors"
+            ) from None
+        self.call.arena, self.call.scratch, self.call.scratch_bytes = self._memory, self._memory + arena, scratch
+        self.arena, self.scratch = arena, scratch
+
+    def take_error(self) -> IndexRangeError:
+        call = self.call
+        what, call.failure = _ffi().string(call.failure).decode(), _ffi().NULL
+        return IndexRangeError(f"{what} {call.index} is out of range: there are {max(call.extent, 0)} positions")
+
+
+class _Entry:
+    def __init__(self, library: Any, host: PrimFunction, constants: Sequence[Array], threads: int) -> None:
+        ffi = _ffi()
+        self._library, self._host, self._threads = library, host, threads
+        self._function = library.tf_find(host.name.encode())
+        self._constants = [ffi.from_buffer(array) for array in constants]
+        self._table = ffi.new("void *[]", self._constants)
+        self._idle: list[_Workspace] = []
+
+    def specialize(self, values: Mapping[Any, int]) -> Invocation:
+        ffi, function, idle = _ffi(), self._function, self._idle
+        scalars = ffi.new("int64_t[]", [values[name] for name in self._host.scalars])
+        arena, scratch = (
+            evaluate_dim(self._host.arenas.get(kind, 0), values) for kind in (StorageKind.GMEM, StorageKind.SMEM)
+        )
+        from_buffer = ffi.from_buffer
+
+        def invoke(arrays: Sequence[Array]) -> None:
+            try:
+                workspace = idle.pop()
+            except IndexError:  # the first call, or another thread is in one
+                workspace = _Workspace(self._table, self._threads)
+            if arena > workspace.arena or scratch > workspace.scratch:
+                workspace.grow(arena, scratch)
+            failed = function([from_buffer(array) for array in arrays], scalars, workspace.call)
+            error = workspace.take_error() if failed else None
+            idle.append(workspace)
+            if error:
+                raise error
+
+        return invoke

@@ -1,0 +1,56 @@
+"""The schemas of CPU documents, and the architectures that are installed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tilefoundry.target.hardware import Architecture, Device, Document, FactSpec, HardwareSchema
+from tilefoundry.utils.errors import TargetError, suggest
+
+ISAS = ("avx512_bf16", "avx512", "avx2", "neon_bf16", "neon", "portable")  # the best first
+
+
+def architecture_id(isa: str) -> str:
+    return f"cpu.{isa}"
+
+
+def document_path(isa: str) -> Path:
+    return Path(__file__).with_name("hardware") / f"{architecture_id(isa)}.toml"
+
+
+def _check_device(device: Document) -> None:
+    known = [architecture_id(isa) for isa in ISAS]
+    for name in device.compatible:
+        if name not in known:
+            raise TargetError(f"there is no CPU architecture {name!r}", fix=suggest(name, known))
+    if not 4096 <= device["cache.l1.bytes"] <= device["cache.l2.bytes"]:
+        raise TargetError("cache.l1.bytes must be at least 4096, and at most cache.l2.bytes", fix="give both in bytes")
+    if device["cache.line_bytes"].bit_count() != 1 or not 16 <= device["cache.line_bytes"] <= 256:
+        raise TargetError("cache.line_bytes must be a power of two from 16 to 256")
+
+
+ARCHITECTURE_SCHEMA = HardwareSchema(
+    "cpu.architecture/1",
+    Architecture,
+    {
+        "isa.machine": FactSpec(str, "name"),
+        "isa.features": FactSpec(tuple, "name"),
+        "isa.bf16_dot": FactSpec(bool, "flag"),
+        "vector.bytes": FactSpec(int, "byte"),
+        "vector.registers": FactSpec(int, "count"),
+    },
+)
+
+DEVICE_SCHEMA = HardwareSchema(
+    "cpu.device/1",
+    Device,
+    {
+        "cores": FactSpec(int, "count"),
+        "cache.line_bytes": FactSpec(int, "byte"),
+        "cache.l1.bytes": FactSpec(int, "byte"),  # data, for each core
+        "cache.l2.bytes": FactSpec(int, "byte"),  # each core's share
+        "cache.l3.bytes": FactSpec(int, "byte", optional=True),
+        "memory.bandwidth": FactSpec(float, "byte/s", optional=True),
+    },
+    _check_device,
+)

@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+import os
+from typing import ClassVar, Self
+
+import attrs
+
+from tilefoundry.target import Architecture, Device, Target
+from tilefoundry.target.hardware import find_document
+from tilefoundry.utils.errors import TargetError, suggest
+from tilefoundry_cpu.host import host_device, missing_features
+from tilefoundry_cpu.spec import DEVICE_SCHEMA, ISAS, architecture_id
+
+HOST = "host"
+MOST_THREADS = 1024  # the size of the pool's table
+
+
+@attrs.frozen(init=False)
+class CpuTarget(Target):
+    """A CPU: this one, or the one that the document at the path `device` describes.
+
+    `isa` defaults to the device's best. `threads` defaults to TILEFOUNDRY_NUM_THREADS, and then to its cores.
+    """
+
+    backend: ClassVar[str] = "cpu"
+    threads: int
+
+    def __init__(
+        self, isa: str | None = None, threads: int | None = None, *, device: str | os.PathLike[str] = HOST
+    ) -> None:
+        document = host_device() if device == HOST else find_document(device, Device)
+        if document.schema != DEVICE_SCHEMA.name:
+            raise TargetError(f"{device} is not a CPU: its schema is {document.schema}")
+        if isa is not None and isa not in ISAS:
+            raise TargetError(f"there is no ISA {isa!r}", fix=suggest(str(isa), ISAS))
+        architecture = find_document(architecture_id(isa) if isa else document.compatible[0], Architecture)
+        if device == HOST and architecture.id not in document.compatible:
+            # Source for any ISA can be generated here; only running it is refused.
+            document = attrs.evolve(document, compatible=(*document.compatible, architecture.id))
+        self.__attrs_init__(architecture, document, _thread_count(threads, document["cores"]))
+
+    @classmethod
+    def for_device(cls, device: str) -> Self:
+        """`device` is `host`, a document's path, or an ISA to use on the host."""
+        return cls(device) if device in ISAS else cls(device=device)
+
+    @property
+    def isa(self) -> str:
+        return self.architecture.id.removeprefix("cpu.")
+
+    def why_not_runnable(self) -> str | None:
+        missing = missing_features(self.architecture)
+        return f"this CPU lacks {', '.join(missing)}" if missing else None
+
+
+def _thread_count(given: int | None, cores: int) -> int:
+    variable = os.environ.get("TILEFOUNDRY_NUM_THREADS", "").strip()
+    if given is None and not variable:
+        return min(cores, MOST_THREADS)
+    name, text = ("threads", str(given)) if given is not None else ("TILEFOUNDRY_NUM_THREADS", variable)
+    if not text.isdecimal() or not 1 <= int(text) <= MOST_THREADS:
+        raise TargetError(f"{name} is {text!r}", fix=f"give a whole number from 1 to {MOST_THREADS}")
+    return int(text)

@@ -1,0 +1,39 @@
+"""Chooses an instruction for a neutral statement: the first whose contract the operands meet."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tilefoundry.ir.tir.memory import Tile
+from tilefoundry.ir.tir.stmts import Stmt
+from tilefoundry.ir.tir.tile_stmts import Copy, Mma
+from tilefoundry_cpu.target import CpuTarget
+from tilefoundry_cpu.tile.dot import DOT
+from tilefoundry_cpu.tile.fma import FMA
+from tilefoundry_cpu.tile.shuffle import INTERLEAVE, TRANSPOSE
+
+
+def _select_mma(stmt: Mma, target: CpuTarget) -> Stmt | None:
+    operands = stmt.acc, stmt.lhs, stmt.rhs, stmt.accumulate
+    # A single column would leave all but one lane of an FMA idle.
+    order = (DOT, FMA) if stmt.acc.shape[1] == 1 else (FMA, DOT)
+    return next((instruction(*operands) for instruction in order if instruction.accepts(*operands)), None)
+
+
+def _select_copy(stmt: Copy, target: CpuTarget) -> Stmt | None:
+    dst, src = stmt.dst, stmt.src
+    if dst.dtype.bytes == 4:  # a word is one element
+        dst, src = (Tile(tile.buffer, tile.offset, (*tile.shape, 1), (*tile.strides, 1)) for tile in (dst, src))
+    axes = range(len(dst.shape))
+    near = [axis for axis in axes if {dst.strides[axis], src.strides[axis]} & {1, 2}]
+    for instruction, rank in ((TRANSPOSE, 3), (INTERLEAVE, 2)):
+        for last in itertools.permutations(near, rank):
+            order = [*(axis for axis in axes if axis not in last), *last]
+            if instruction.accepts(dst.permuted(order), src.permuted(order)):
+                return instruction(dst.permuted(order), src.permuted(order))
+    return None
+
+
+SELECTORS: Mapping[type, Callable[[Any, CpuTarget], Stmt | None]] = {Mma: _select_mma, Copy: _select_copy}
