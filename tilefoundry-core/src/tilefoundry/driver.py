@@ -16,6 +16,7 @@ from tilefoundry.ir.core.module import Module, ModuleFunction, as_module, declar
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.passes import PIPELINE, Pass, PassContext, run_passes
 from tilefoundry.passes.products import LoweredFunction
+from tilefoundry.passes.transforms.plan_regions import PLAN_REGIONS
 from tilefoundry.plugins import PluginManager, current_manager, using
 from tilefoundry.printer import print_hir
 from tilefoundry.runtime.constants import make_constants
@@ -57,6 +58,16 @@ class LoweredModule:
     def source(self) -> str:
         """The emitted text of the entry."""
         return self._lower(self._entry())[1].source
+
+    @property
+    def regions(self) -> str:
+        """The entry's fused regions and their plans, as text."""
+        return PLAN_REGIONS.show(self._lower(self._entry())[0].planned)
+
+    @property
+    def tir(self) -> str:
+        """The entry's TIR as the emitters get it, as text."""
+        return self._lower(self._entry())[0].show()
 
     def _entry(self) -> ModuleFunction:
         return ModuleFunction(self._module, self._module.entry_function())

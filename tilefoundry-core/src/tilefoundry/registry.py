@@ -53,13 +53,14 @@ class Registry(Generic[_V]):
             )
         return value
 
-    def claims(self, key: Hashable) -> list[_V]:
-        """Every value registered under `key`, contested or not."""
-        return [value for _, value in self._claims.get(key, ())]
+    def claims(self, key: Hashable) -> list[tuple[str, _V]]:
+        """Every (owner, value) registered under `key`, contested or not."""
+        return list(self._claims.get(key, ()))
 
-    def names(self) -> list[Any]:
-        """Every key, in an order that does not depend on who registered first."""
-        return sorted(self._claims, key=describe_key)
+    def names(self, owner: str | None = None) -> list[Any]:
+        """Every key, or those of one owner, in an order that does not depend on who registered first."""
+        keys = (key for key, claims in self._claims.items() if owner is None or owner in dict(claims))
+        return sorted(keys, key=describe_key)
 
     def clashes(self) -> list[PluginError]:
         return [self._clash(key) for key in self.names() if len(self._claims[key]) > 1]

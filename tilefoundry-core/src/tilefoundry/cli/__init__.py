@@ -1,1 +1,22 @@
+"""The `tilefoundry` command. It exits with 0 on success, 1 for a failed program or check, and 2 for wrong usage."""
 
+import click
+
+from tilefoundry.cli.cache import cache
+from tilefoundry.cli.compile import compile_command
+from tilefoundry.cli.console import ReportingGroup, showing_progress
+from tilefoundry.cli.run import run
+from tilefoundry.cli.targets import targets
+
+__all__ = ["main", "showing_progress"]
+
+
+@click.group(
+    "tilefoundry",
+    cls=ReportingGroup,
+    commands=[run, compile_command, targets, cache],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="tilefoundry-core")
+def main() -> None:
+    """Compile tensor programs, and run them."""

@@ -68,6 +68,9 @@ class SafetensorsResource(_Renaming):
                     header = file.get_slice(name)
                     self._index[name] = shard, tuple(header.get_shape()), header.get_dtype()
 
+    def stored_names(self) -> list[str]:
+        return list(self._index)
+
     def describe(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         _, shape, dtype = self._index[self._stored_name(name, self._index)]
         if dtype.lower() not in DType.__members__:
@@ -77,6 +80,7 @@ class SafetensorsResource(_Renaming):
         return shape, DType[dtype.lower()].numpy
 
     def read(self, name: str) -> Array:
+        self.describe(name)
         stored = self._stored_name(name, self._index)
         with _open(self._index[stored][0]) as file:
             array: Array = file.get_tensor(stored)

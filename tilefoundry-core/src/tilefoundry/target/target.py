@@ -79,7 +79,7 @@ def _backend(name: str) -> Backend:
 def _host_backend() -> Backend:
     registry: Any = current_manager().registry("backend")
     hosts: list[Backend] = [
-        backend for name in registry.names() for backend in registry.claims(name) if backend.is_host
+        backend for name in registry.names() for _, backend in registry.claims(name) if backend.is_host
     ]
     if len(hosts) != 1:
         count = "no backend is" if not hosts else "several backends are"
