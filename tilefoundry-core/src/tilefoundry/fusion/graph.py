@@ -77,11 +77,15 @@ class Computed(Node):
     form: StructuredForm | UpdateForm | AttentionForm
     is_view: bool = False
     at_load: bool = False
+    _inputs_of: object = attrs.field(default=None, init=False)
+    _inputs: tuple[Node, ...] = attrs.field(default=(), init=False)
 
     @property
     def inputs(self) -> tuple[Node, ...]:
-        base = [self.form.base] if isinstance(self.form, UpdateForm) else []
-        return unique([*base, *(load.source for load in loads_in(self.form))])
+        if self._inputs_of is not self.form:
+            base = [self.form.base] if isinstance(self.form, UpdateForm) else []
+            self._inputs_of, self._inputs = self.form, unique([*base, *(load.source for load in loads_in(self.form))])
+        return self._inputs
 
     @property
     def is_map(self) -> bool:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from tilefoundry.evaluator.interpreter import apply_reference
@@ -18,8 +19,8 @@ from tilefoundry.ir.hir.trace import tracing, unwrap
 from tilefoundry.ir.hir.traced import Traced
 from tilefoundry.ir.structured import StructuredForm, UpdateForm, axes_over, indices_of, literal, position
 from tilefoundry.ir.structured.access import atoms_in
-from tilefoundry.ir.structured.form import contents, transform
-from tilefoundry.ir.structured.scalar import Literal, Load, Position, Scalar
+from tilefoundry.ir.structured.form import contents, linearize, row_major, transform
+from tilefoundry.ir.structured.scalar import Literal, Load, Position, Scalar, without_idle_casts
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.dim import Axis, Dim, DimVar, substitute
 from tilefoundry.ir.types.tensor import Type, flatten, nest_like, tensor_leaves
@@ -43,7 +44,7 @@ def prepare(function: Function, sizes: _Sizes | None = None, *, weights_bound: b
         argument.weights = frozenset((argument,)) if weights_bound and param.is_weight else None
         arguments.append(argument)
     results = flatten(translator.call(function, arguments, sizes))
-    graph = Graph(function.name, tuple(arguments), translator.own_copies(results, None))
+    graph = Graph(function.name, tuple(arguments), translator.own_copies([_unreshaped(each) for each in results], None))
     recognize_attention(graph)
     return graph
 
@@ -148,7 +149,9 @@ class _Translator:
         is_view = False
         if isinstance(form, StructuredForm):
             form = _without_trivial_reduction(form, type.dtype)
-            body = form.body
+            # What comes from outside is rounded already.
+            body = without_idle_casts(form.body, lambda source: not isinstance(source, Computed))
+            form = attrs.evolve(form, body=body)
             if (
                 form.combiner is None
                 and isinstance(body, Load)
@@ -208,6 +211,17 @@ def _without_trivial_reduction(form: StructuredForm, dtype: DType) -> Structured
         return StructuredForm(form.axes, form.combiner.identity(dtype))
     reducing = tuple(axis for axis in form.reducing if axis.extent != 1)
     return StructuredForm(form.axes, form.body, reducing, form.combiner if reducing else None)
+
+
+def _unreshaped(node: Node) -> Node:
+    """The tensor that has the same elements in the same order, if `node` only gives it another shape."""
+    if not (isinstance(node, Computed) and node.is_view and isinstance(node.form, StructuredForm)):
+        return node
+    load = node.form.body
+    if not isinstance(load, Load) or load.source.size != node.size:
+        return node
+    own = linearize(indices_of(node.form.axes), row_major(node.shape))
+    return load.source if linearize(load.indices, row_major(load.source.shape)) == own else node  # type: ignore[no-any-return]
 
 
 def _is_view(body: Scalar) -> bool:

@@ -50,10 +50,10 @@ class PlanMetrics(Generic[_M]):
 
     def dominates(self, other: PlanMetrics[_M]) -> bool:
         """No worse in any respect, and better in one."""
-        mine, theirs = self._figures(), other._figures()
+        mine, theirs = self.figures(), other.figures()
         return mine != theirs and all(a <= b for a, b in zip(mine, theirs, strict=True))
 
-    def _figures(self) -> tuple[float, ...]:
+    def figures(self) -> tuple[float, ...]:
         return self.cost.total_cycles, self.cost.exchange_cycles, self.memory.scratch, self.memory.workspace
 
 

@@ -57,8 +57,10 @@ def plan_region(region: Region, target: Target) -> RegionPlan:
 def pareto(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
     """The candidates that no other dominates, cheapest first."""
     kept: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda each: attrs.astuple(each.metrics)):
-        if not any(other.metrics == candidate.metrics or other.metrics.dominates(candidate.metrics) for other in kept):
+    for candidate in sorted(candidates, key=lambda each: each.metrics.figures()):
+        if not any(
+            other.metrics.dominates(candidate.metrics) or other.metrics == candidate.metrics for other in reversed(kept)
+        ):
             kept.append(candidate)
     return tuple(kept)
 

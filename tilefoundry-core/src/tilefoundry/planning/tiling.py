@@ -28,6 +28,7 @@ from tilefoundry.ir.structured.scalar import (
     replaced,
     rewrite,
     unconverted,
+    without_idle_casts,
 )  # fmt: skip
 from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Ramp, Tile
@@ -241,7 +242,7 @@ class TileBuilder(StmtBuilder):
                 ]
                 axes, parts = self._localized(dict(zip(axes, blocks, strict=True)), parts)
             target, body = parts
-            dst, body = self._tile(target, axes), unconverted(body)
+            dst, body = self._tile(target, axes), unconverted(without_idle_casts(body, lambda buffer: True))
             leaves = [node for node in nodes_of(body) if isinstance(node, Load | Position)]
             operands = [self._tile(leaf, axes) if isinstance(leaf, Load) else _ramp(leaf, axes) for leaf in leaves]
             if combiner is None and isinstance(body, Load) and body.dtype is dst.dtype:

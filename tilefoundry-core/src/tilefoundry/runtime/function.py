@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,12 +13,12 @@ from tilefoundry.ir.types.dim import DimVar, evaluate_dim
 from tilefoundry.ir.types.tensor import TensorType, Type, flatten, nest_like, tensor_leaves
 from tilefoundry.passes.products import KernelRecord, LoweredFunction
 from tilefoundry.runtime.executable import Executable, Invocation
-from tilefoundry.utils.arrays import Array, aligned_bytes, as_array, has_torch_tensor, to_torch
+from tilefoundry.runtime.results import allocator
+from tilefoundry.utils.arrays import Array, as_array, has_torch_tensor, to_torch
 from tilefoundry.utils.errors import ArgumentError
 
 _DENSE = 0x101  # NumPy's flags for C-contiguous and aligned
 _MOST_FRAMES = 256
-_LARGE_RESULT = 1 << 18  # bytes from which starting on a cache line repays its microsecond
 
 
 @attrs.frozen
@@ -96,8 +95,7 @@ class CompiledFunction:
             results = []
             for leaf in tensor_leaves(self._result):
                 shape = tuple(evaluate_dim(dim, sizes) for dim in leaf.shape)
-                is_large = math.prod(shape) * leaf.dtype.bytes >= _LARGE_RESULT
-                results.append((_aligned_empty if is_large else np.empty, shape, leaf.dtype.numpy))
+                results.append((allocator(shape, leaf.dtype.numpy), shape, leaf.dtype.numpy))
             if len(self._frames) >= _MOST_FRAMES:
                 self._frames.clear()
             frame = self._frames[key] = _Frame(sizes, tuple(results), {(): self._invocation(sizes, ())})
@@ -155,7 +153,3 @@ class CompiledFunction:
 
 def _starts_together(a: Array, b: Array) -> bool:
     return a is b or a.ctypes.data == b.ctypes.data
-
-
-def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return aligned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -15,6 +15,17 @@ from tilefoundry.utils.errors import ArgumentError
 Array: TypeAlias = npt.NDArray[Any]
 _CACHE_LINE = 128
 _DLPACK_HOST_DEVICES = (1, 3)  # plain and page-locked host memory
+
+
+@cache
+def bfloat16() -> np.dtype[Any]:
+    import ml_dtypes  # can take longer to import than all the rest, and only bf16 arrays need it
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16" and dtype == bfloat16()
 
 
 def has_torch_tensor(values: Iterable[object]) -> bool:
@@ -52,7 +63,7 @@ def _from_torch(tensor: Any, name: str) -> Array:
     tensor = tensor.detach().resolve_neg()
     try:
         if tensor.dtype is torch.bfloat16:
-            return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)  # type: ignore[no-any-return]
+            return tensor.view(torch.int16).numpy().view(bfloat16())  # type: ignore[no-any-return]
         return tensor.numpy()  # type: ignore[no-any-return]
     except (TypeError, RuntimeError) as error:
         raise ArgumentError(f"{name} cannot be viewed as a dense array: {error}") from None
@@ -68,6 +79,6 @@ def aligned_bytes(size: int) -> Array:
 def to_torch(array: Array) -> Any:
     """A torch tensor over the same memory."""
     torch = sys.modules["torch"]
-    if array.dtype == ml_dtypes.bfloat16:
+    if is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

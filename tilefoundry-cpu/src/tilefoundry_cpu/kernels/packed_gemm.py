@@ -20,6 +20,8 @@ from tilefoundry.planning import (
     TileFacts,
 )
 from tilefoundry.planning.family import typical
+from tilefoundry.planning import ParallelReductionPlan
+from tilefoundry.planning.general.split_depth import lower_gemm, with_split_depth
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
 from tilefoundry_cpu.facts import SimdFacts
@@ -29,6 +31,7 @@ from tilefoundry_cpu.tile.fma import tile_vectors
 
 _MANY_ROWS = 128  # from which blocks of rows, and not only of columns, are worth sharing out
 _TALLEST_BLOCK = 1024
+_MOST_WIDTHS = 16
 _DEPTH_STEP = 32  # a block of depth starts on a cache line, and on a pair
 
 
@@ -48,11 +51,20 @@ class PackedGemm(KernelFamily):
         kernel = GemmKernelFamily(
             "prepacked" if can_prepack(region) else "packed", simd.panel_width, DType.bf16 if uses_dot else None
         )
-        plans = (GemmPlan(geometry, kernel) for geometry in _geometries(region, kernel, sizes, simd, facts.units))
-        return [Candidate(self, plan, gemm_metrics(region, plan, sizes.typical, simd, facts)) for plan in plans]
 
-    def lower(self, region: ContractionRegion, plan: GemmPlan, lowering: Lowering) -> None:
-        PanelGemm(region, plan, lowering).lower()
+        def candidates(region: ContractionRegion) -> list[Candidate]:
+            plans = (GemmPlan(geometry, kernel) for geometry in _geometries(region, kernel, sizes, simd, facts.units))
+            return [Candidate(self, plan, gemm_metrics(region, plan, sizes.typical, simd, facts)) for plan in plans]
+
+        # Splitting the depth of a weight would need it packed a second way.
+        return (
+            candidates(region)
+            if kernel.rhs == "prepacked"
+            else list(with_split_depth(region, facts, sizes, candidates))
+        )
+
+    def lower(self, region: ContractionRegion, plan: GemmPlan | ParallelReductionPlan, lowering: Lowering) -> None:
+        lower_gemm(region, plan, lowering, PanelGemm)
 
 
 def _is_bf16(x: Scalar) -> bool:
@@ -88,7 +100,7 @@ def _geometries(
     return [
         GemmGeometry(block_m, block_n, block_k, strip)
         for block_m in sorted(heights)
-        for block_n in widths[:: -(-len(widths) // 24)]
+        for block_n in widths[:: -(-len(widths) // _MOST_WIDTHS)]
     ]
 
 

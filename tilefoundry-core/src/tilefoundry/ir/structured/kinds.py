@@ -56,6 +56,7 @@ class SpecialKind(enum.StrEnum):
     SELECT = "select"
     CAST = "cast"  # rounds to the new dtype, always
     CONVERT = "convert"  # between floats; the extra precision may be kept
+    DECAY = "decay"  # exp of what is never positive, for weights beside a 1: tiny results may be rough, or 0
 
 
 ScalarKind = UnaryKind | BinaryKind | SpecialKind
@@ -71,4 +72,4 @@ def cost_of(kind: ScalarKind) -> int:
     """The rough price of a function, in additions. Fusion and planning weigh work with it."""
     if kind is SpecialKind.CONVERT:
         return 0
-    return 16 if kind in TRANSCENDENTALS or kind is BinaryKind.POW else 8 if kind in _SLOW else 1
+    return 16 if kind in TRANSCENDENTALS or kind in (BinaryKind.POW, SpecialKind.DECAY) else 8 if kind in _SLOW else 1

@@ -6,7 +6,7 @@ store or a cast.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -195,7 +195,7 @@ def position(index: Dim, dtype: DType = DType.i64) -> Scalar:
     return convert(literal(index, held) if isinstance(index, int) else Position(index, held), dtype)
 
 
-def apply(kind: UnaryKind | BinaryKind, *args: Scalar) -> Scalar:
+def apply(kind: ScalarKind, *args: Scalar) -> Scalar:
     is_test = kind in COMPARISONS or kind is UnaryKind.ISNAN
     return Apply(kind, args, DType.bool if is_test else args[0].dtype)
 
@@ -233,8 +233,21 @@ def unconverted(x: Scalar) -> Scalar:
     return x
 
 
+def without_idle_casts(root: Scalar, is_rounded: Callable[[Any], bool]) -> Scalar:
+    """Drop each cast of a load to its own dtype, if `is_rounded` says that the source holds no extra precision."""
+
+    def drop(node: Scalar) -> Scalar:
+        if isinstance(node, Apply) and node.kind is SpecialKind.CAST and isinstance(load := node.args[0], Load):
+            return load if load.dtype is node.dtype and is_rounded(load.source) else node
+        return node
+
+    return rewrite(root, drop)
+
+
 def nodes_of(*roots: Scalar) -> list[Scalar]:
     """Every distinct node, after its arguments."""
+    if len(roots) == 1 and not roots[0].args:
+        return list(roots)
     return postorder(roots, lambda node: node.args)
 
 
@@ -275,3 +288,8 @@ def at(root: Scalar, values: Mapping[Any, Dim]) -> Scalar:
 def replaced(root: Scalar, nodes: Mapping[Any, Scalar]) -> Scalar:
     """`root` with some of its leaves replaced."""
     return rewrite(root, lambda node: nodes.get(node, node))
+
+
+def with_inputs(root: Scalar, values: Sequence[Scalar]) -> Scalar:
+    """`root` with each `Input(n)` filled by `values[n]`."""
+    return rewrite(root, lambda node: values[node.number] if isinstance(node, Input) else node)

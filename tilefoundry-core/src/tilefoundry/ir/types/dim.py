@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
@@ -20,6 +20,7 @@ from tilefoundry.utils.interning import Interned
 Dim: TypeAlias = "int | DimExpr"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 _LARGEST_SIZE = 2**62
+_memoized = lru_cache(maxsize=1 << 13)  # a program asks the same few questions about sizes over and over
 
 
 def _operator(function: Callable[[Any, Any], Dim], reflected: bool = False) -> Callable[[DimExpr, Dim], Dim]:
@@ -40,9 +41,9 @@ class DimExpr:
     __slots__ = ()
     __array_ufunc__ = None
 
-    __add__ = __radd__ = _operator(lambda a, b: total((a, b)))
-    __sub__ = _operator(lambda a, b: total((a, -b)))
-    __rsub__ = _operator(lambda a, b: total((a, -b)), reflected=True)
+    __add__ = __radd__ = _operator(lambda a, b: _add(a, b))
+    __sub__ = _operator(lambda a, b: _add(a, -b))
+    __rsub__ = _operator(lambda a, b: _add(a, -b), reflected=True)
     __mul__ = __rmul__ = _operator(lambda a, b: _multiply(a, b))
     __floordiv__ = _operator(lambda a, b: floordiv(a, b))
     __rfloordiv__ = _operator(lambda a, b: floordiv(a, b), reflected=True)
@@ -94,7 +95,7 @@ class Atom(DimExpr):
 
     @property
     def atoms(self) -> frozenset[Atom]:
-        return frozenset((self,)).union(*map(atoms_of, self.operands))
+        return _atoms_under(self)
 
 
 @attrs.frozen(repr=False, cache_hash=True)
@@ -252,6 +253,11 @@ def atoms_of(dim: Dim) -> frozenset[Atom]:
     return frozenset() if isinstance(dim, int) else dim.atoms
 
 
+@_memoized
+def _atoms_under(atom: Atom) -> frozenset[Atom]:
+    return frozenset((atom,)).union(*map(atoms_of, atom.operands))
+
+
 def spell(dim: Dim, spell_atom: Callable[[Atom], str]) -> str:
     """A sum of products, in the syntax that Python and C share."""
     text = ""
@@ -283,7 +289,8 @@ def from_terms(terms: Iterable[tuple[Monomial, int]]) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    return from_terms(term for dim in dims for term in terms_of(dim))
+    parts = [dim for dim in dims if dim != 0]
+    return parts[0] if len(parts) == 1 else from_terms(term for dim in parts for term in terms_of(dim))
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -293,7 +300,15 @@ def product(dims: Iterable[Dim]) -> Dim:
     return result
 
 
+@_memoized
+def _add(a: Dim, b: Dim) -> Dim:
+    return a if b == 0 else b if a == 0 else total((a, b))
+
+
+@_memoized
 def _multiply(a: Dim, b: Dim) -> Dim:
+    if b in (0, 1):
+        return a if b == 1 else 0
     return from_terms(
         (tuple(sorted(left + right, key=str)) if left and right else left + right, c * d)
         for left, c in terms_of(a)
@@ -329,6 +344,7 @@ def _divide_polynomial(numerator: Dim, denominator: Dim) -> tuple[Dim, Dim]:
     return (quotient, rest) if len(terms_of(rest)) < len(terms_of(numerator)) else (0, numerator)
 
 
+@_memoized
 def floordiv(numerator: Dim, denominator: Dim) -> Dim:
     """Floor division. By zero it gives 0, which only an empty tensor ever sees."""
     if denominator == 0:
@@ -382,6 +398,7 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return -minimum(-a, -b)
 
 
+@_memoized
 def linear_in(dim: Dim, atom: Atom) -> tuple[Dim, Dim] | None:
     """`(stride, rest)` such that `dim` is `stride * atom + rest` and neither mentions `atom`; None if there are none."""
     if atom not in atoms_of(dim):
@@ -390,6 +407,7 @@ def linear_in(dim: Dim, atom: Atom) -> tuple[Dim, Dim] | None:
     return None if atom in atoms_of(stride) | atoms_of(rest) else (stride, rest)
 
 
+@_memoized
 def is_nonnegative(dim: Dim, depth: int = 4) -> bool:
     """Whether `dim >= 0` can be proven. It replaces one atom at a time by its worst case."""
     low, high = bounds_of(dim)

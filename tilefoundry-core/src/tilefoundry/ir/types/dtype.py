@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from tilefoundry.utils.arrays import bfloat16, is_bfloat16
 from tilefoundry.utils.errors import ProgramError, suggest
 
 
@@ -39,15 +39,15 @@ class DType(enum.Enum):
 
     @classmethod
     def from_numpy(cls, dtype: np.dtype[Any]) -> DType | None:
-        return _FROM_NUMPY.get(dtype)
+        return DType.bf16 if is_bfloat16(dtype) else _FROM_NUMPY.get(dtype)
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return _TO_NUMPY[self]
+        return bfloat16() if self is DType.bf16 else _TO_NUMPY[self]
 
     @property
     def bytes(self) -> int:
-        return self.numpy.itemsize
+        return 2 if self is DType.bf16 else self.numpy.itemsize
 
     @property
     def is_float(self) -> _Bool:
@@ -55,7 +55,7 @@ class DType(enum.Enum):
 
     @property
     def is_integer(self) -> _Bool:
-        return self.numpy.kind in "iu"
+        return not self.is_float and self is not DType.bool
 
     @property
     def compute(self) -> DType:
@@ -76,7 +76,6 @@ _TO_NUMPY: dict[DType, np.dtype[Any]] = {
     DType.f64: np.dtype(np.float64),
     DType.f32: np.dtype(np.float32),
     DType.f16: np.dtype(np.float16),
-    DType.bf16: np.dtype(ml_dtypes.bfloat16),
     DType.i8: np.dtype(np.int8),
     DType.u8: np.dtype(np.uint8),
     DType.i32: np.dtype(np.int32),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -78,12 +78,12 @@ def tensor_leaves(type: Type) -> list[TensorType]:
 
 def nest_like(type: Type, leaves: Sequence[Any]) -> Any:
     """Arrange one value per tensor leaf into the tuples of `type`."""
-    remaining = iter(leaves)
+    return _take(type, iter(leaves))
 
-    def take(part: Type) -> Any:
-        return next(remaining) if isinstance(part, TensorType) else tuple(map(take, part.fields))
 
-    return take(type)
+def _take(type: Type, leaves: Iterator[Any]) -> Any:
+    # Not a closure: one that calls itself is a cycle, and would keep a call's results alive until the next collection.
+    return next(leaves) if isinstance(type, TensorType) else tuple(_take(field, leaves) for field in type.fields)
 
 
 def flatten(value: Any) -> list[Any]:

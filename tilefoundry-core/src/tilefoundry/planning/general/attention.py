@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import attrs
 
 from tilefoundry.fusion.regions import AttentionRegion, RegionKind
-from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind, apply, literal, position, select
+from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, apply, literal, position, select
 from tilefoundry.ir.structured.access import substituted
-from tilefoundry.ir.structured.scalar import Input, Load, nodes_of, replaced
+from tilefoundry.ir.structured.kinds import SpecialKind
+from tilefoundry.ir.structured.scalar import Apply, Input, Literal, Load, unconverted, with_inputs
 from tilefoundry.ir.tir.memory import Buffer, Tile
-from tilefoundry.ir.tir.stmts import Barrier, Sequential
+from tilefoundry.ir.tir.stmts import Barrier
 from tilefoundry.ir.tir.tile_stmts import Mma
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, maximum, minimum, product, substitute
@@ -86,6 +87,15 @@ def _at_batch(region: AttentionRegion, point: dict[Axis, Dim]) -> AttentionRegio
     return substituted(attrs.evolve(region, batch=()), point)
 
 
+def _is_scaling(score: Scalar) -> bool:
+    """Whether it only multiplies by a positive number. That is cheaper to redo than to store, and keeps -inf as it is."""
+    score = unconverted(score)
+    if not isinstance(score, Apply) or score.kind is not BinaryKind.MUL:
+        return isinstance(score, Input)
+    product, factor = map(unconverted, score.args)
+    return isinstance(product, Input) and isinstance(factor, Literal) and 0 < factor.value < math.inf
+
+
 class _Task:
     """One block of queries, against all the keys that it can see."""
 
@@ -119,45 +129,43 @@ class _Task:
             last = {region.queries: self.queries.start + self.queries.size - 1, region.keys: 0}
             seen = builder.let("seen", minimum(maximum(substitute(region.visible, last) + 1, 0), seen))
         with builder.blocks("keys", Window(0, seen), self.plan.key_block) as keys:
-            self._score(keys)
-            self._soften(keys)
+            self._soften(keys, self._score(keys))
             self._gather_values(keys)
         self._finish()
 
-    def _score(self, keys: Window) -> None:
-        region, builder = self.region, self.builder
+    def _score(self, keys: Window) -> Scalar:
+        """Multiply, and raise `new_peak` to the block's maximum. The result is how to read a score after that."""
+        region, builder, over_keys = self.region, self.builder, {self.region.keys: keys}
         key = self._operand(region.key, keys, region.depth).permuted((1, 0))
         self._multiply(self._tile("scores", keys.size), self._tile("query", region.depth.extent), key, -1)
         element = self._at("scores", region.keys - keys.start)
-        score = _with_input(region.score, element)
-        if region.visible is None:
-            if score is not element:
-                self._assign(element, score, {region.keys: keys})
-            return
-        is_visible = apply(BinaryKind.CMP_GE, position(region.visible, DType.i32), literal(0, DType.i32))
-        with builder.block() as clear:
-            self._assign(element, score, {region.keys: keys})
-        with builder.block() as masked:
-            self._assign(element, select(is_visible, score, self._number(-math.inf)), {region.keys: keys})
-        corner = {region.queries: self.queries.start, region.keys: keys.start + keys.size - 1}
-        builder.branch(substitute(region.visible, corner), Sequential.of(clear), Sequential.of(masked))
+        score = with_inputs(region.score, [element])
+        if not _is_scaling(region.score):
+            self._assign(element, score, over_keys)
+            score = element
+        if region.visible is not None:
+            is_visible = apply(BinaryKind.CMP_GE, position(region.visible, DType.i32), literal(0, DType.i32))
+            corner = {region.queries: self.queries.start, region.keys: keys.start + keys.size - 1}
+            with builder.when(-1 - substitute(region.visible, corner)):
+                self._assign(element, select(is_visible, element, self._number(-math.inf)), over_keys)
+        self._assign(self._at("new_peak"), self._at("peak"))
+        self._assign(self._at("new_peak"), score, over_keys, Combiner.MAX)
+        return score
 
-    def _soften(self, keys: Window) -> None:
+    def _soften(self, keys: Window, score: Scalar) -> None:
         """Turn the block's scores into weights, and scale what came before to the new maximum."""
         region, over_keys = self.region, {self.region.keys: keys}
-        score = self._at("scores", region.keys - keys.start)
+        weight = self._at("scores", region.keys - keys.start)
         peak, new_peak, shift, decay, mass = map(self._at, ("peak", "new_peak", "shift", "decay", "mass"))
-        self._assign(new_peak, peak)
-        self._assign(new_peak, score, over_keys, Combiner.MAX)
         # A row that has seen only -inf so far must get weights of 0, not of NaN.
         self._assign(
             shift, select(apply(BinaryKind.CMP_EQ, new_peak, self._number(-math.inf)), self._number(0), new_peak)
         )
-        self._assign(decay, apply(UnaryKind.EXP, apply(BinaryKind.SUB, peak, shift)))
+        self._assign(decay, apply(SpecialKind.DECAY, apply(BinaryKind.SUB, peak, shift)))
         self._assign(peak, new_peak)
-        self._assign(score, apply(UnaryKind.EXP, apply(BinaryKind.SUB, score, shift)), over_keys)
+        self._assign(weight, apply(SpecialKind.DECAY, apply(BinaryKind.SUB, score, shift)), over_keys)
         self._assign(mass, apply(BinaryKind.MUL, mass, decay))
-        self._assign(mass, score, over_keys, Combiner.SUM)
+        self._assign(mass, weight, over_keys, Combiner.SUM)
         result = self._at("result", region.width)
         self._assign(result, apply(BinaryKind.MUL, result, decay), whole([region.width]))
 
@@ -175,7 +183,7 @@ class _Task:
                 self._assign(mass, self._number(1))
         result = self._at("result", region.width)
         self._assign(result, apply(BinaryKind.DIV, result, mass), whole([region.width]))
-        self.builder.assign(region.target, _with_input(region.epilogue, result), self.rows | whole([region.width]))
+        self.builder.assign(region.target, with_inputs(region.epilogue, [result]), self.rows | whole([region.width]))
 
     def _number(self, value: float) -> Scalar:
         return literal(value, self.dtype)
@@ -209,7 +217,3 @@ class _Task:
             sums, lhs, rhs = (tile.permuted((1, 0)) for tile in (sums, rhs, lhs))
         self.builder.emit(Mma(sums, lhs, rhs, accumulate))
         self.builder.emit(Barrier())
-
-
-def _with_input(body: Scalar, value: Scalar) -> Scalar:
-    return replaced(body, {node: value for node in nodes_of(body) if isinstance(node, Input)})

@@ -7,7 +7,7 @@ from typing import Any
 from tilefoundry.fusion.regions import ContractionRegion, Product, RegionKind
 from tilefoundry.ir.structured import Scalar
 from tilefoundry.ir.structured.access import substituted
-from tilefoundry.ir.structured.scalar import Input, nodes_of, replaced, unconverted
+from tilefoundry.ir.structured.scalar import Input, unconverted, with_inputs
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import AllocationRequirements
 from tilefoundry.ir.tir.tile_stmts import Mma
@@ -24,6 +24,7 @@ from tilefoundry.target import Target
 
 # Without a tuned multiplier, each multiply-add also loads and stores its sum.
 _INSTRUCTIONS_PER_FMA = 4
+_FETCH_CYCLES = 4  # for an element of the right operand, which is read with no thought for its layout
 _EDGES = (32, 128, 128)  # of a block, where the machine sets no limit
 
 
@@ -41,6 +42,7 @@ class GeneralContraction(KernelFamily):
                 break
             block_n //= 2
         cycles = multiply_adds(region, sizes.typical) * _INSTRUCTIONS_PER_FMA / facts.lanes
+        cycles += multiply_adds(region, -(-sizes.typical // block_m)) * _FETCH_CYCLES
         cost = CostEstimate(makespan(cycles, gemm_tasks(region, plan.geometry, sizes.typical), facts.units))
         return [Candidate(self, plan, PlanMetrics(cost, memory))]
 
@@ -154,10 +156,9 @@ class BlockedGemm:
                     self.multiply(builder, part, lhs, rhs, trip - 1)
                 if not in_place:
                     element = (region.rows - strip.start) * geometry.block_n + output.columns - columns.start
-                    inputs = [node for node in nodes_of(output.epilogue) if isinstance(node, Input)]
-                    loads = {each: parts[each.number].buffer[parts[each.number].offset + element] for each in inputs}
+                    loads = [part.buffer[part.offset + element] for part in parts]
                     with builder.when(trip - trips + 1):
-                        body = replaced(self.at_batch(output.epilogue), loads)
+                        body = with_inputs(self.at_batch(output.epilogue), loads)
                         builder.assign(target, body, {region.rows: strip, output.columns: columns})
 
     def _depth_window(self, builder: TileBuilder, trip: Dim) -> Window:

@@ -18,7 +18,7 @@ from tilefoundry.planning.general.blocking import (
 )  # fmt: skip
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.metrics import CostEstimate, MemoryUse, PlanMetrics, makespan
-from tilefoundry.planning.plans import MapPlan
+from tilefoundry.planning.plans import MapPlan, OperatorPlan
 from tilefoundry.target import Target
 
 _TRANSPOSED_EDGE = 64  # a square block uses whole cache lines on both sides of a transposition
@@ -44,7 +44,8 @@ class GeneralMap(KernelFamily):
         metrics = PlanMetrics(CostEstimate(makespan(cycles, task_count(axes, block), facts.units)), MemoryUse())
         return [Candidate(self, MapPlan(block), metrics)]
 
-    def lower(self, region: MapRegion, plan: MapPlan, lowering: Lowering) -> None:
+    def lower(self, region: MapRegion, plan: OperatorPlan, lowering: Lowering) -> None:
+        assert isinstance(plan, MapPlan)
         cycles = product(axis.extent for axis in region.axes) * instructions_of(region.body) // lowering.facts.lanes
         with blocked_kernel(lowering, region.axes, plan.block, cycles) as (builder, windows):
             builder.assign(region.target, region.body, windows, where=region.condition)

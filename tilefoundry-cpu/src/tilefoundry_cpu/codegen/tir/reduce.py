@@ -12,6 +12,7 @@ from tilefoundry_cpu.codegen.printer import CpuPrinter
 from tilefoundry_cpu.codegen.vector import applied, held_as, splat, vector_type, write_body
 
 _ACCUMULATORS = 4  # hide the latency of the combiner
+_MOST_HELD = 8  # vectors of results
 _SHORT_BODY = 8  # a longer body hides it by itself
 
 
@@ -19,6 +20,10 @@ def emit_reduce(stmt: Reduce, printer: CpuPrinter) -> None:
     loops = LaneLoops(printer, stmt.dst, stmt.operands)
     if loops.stride(stmt.dst) == 0:
         _across_lanes(stmt, loops, printer)
+        return
+    reduced = [axis for axis in loops.outer_axes if stmt.dst.strides[axis] == 0]
+    if reduced and isinstance(loops.extent, int) and loops.extent <= _MOST_HELD * loops.lanes:
+        _in_registers(stmt, loops, reduced, printer)
         return
 
     def write(first: Dim, count: str | None, copy: int) -> None:
@@ -41,6 +46,23 @@ def emit_mma(stmt: Mma, printer: CpuPrinter) -> None:
     )
     factors = (convert(Input(number, tile.dtype), acc.dtype, rounds=False) for number, tile in enumerate(operands))
     printer.emit(If(shape[1] - 1, Reduce(dst, apply(BinaryKind.MUL, *factors), tuple(operands), Combiner.SUM)))
+
+
+def _in_registers(stmt: Reduce, loops: LaneLoops, reduced: list[int], printer: CpuPrinter) -> None:
+    """Each lane has a result of its own, and there are few enough to keep them all in registers."""
+    extent = highest(loops.extent)
+    parts = {
+        printer.fresh_name("acc"): (first, str(extent - first) if first + loops.lanes > extent else None)
+        for first in range(0, extent, loops.lanes)
+    }
+    with loops.over([axis for axis in loops.outer_axes if axis not in reduced]):
+        for name, part in parts.items():
+            printer.line(f"{vector_type(stmt.dst.dtype)} {name} = {loops.load(stmt.dst, *part)};")
+        with loops.over(reduced):
+            for name, part in parts.items():
+                printer.line(f"{name} = {_joined(stmt, name, loops.inputs(*part), printer)};")
+        for name, part in parts.items():
+            loops.store(name, *part)
 
 
 def _across_lanes(stmt: Reduce, loops: LaneLoops, printer: CpuPrinter) -> None:

@@ -12,7 +12,7 @@ from tilefoundry_cpu.tile.nodes import RegisterFma
 
 _STRIDES = ("a_row", "a_step", "b_panel", "b_step")
 _FEW_ROWS = 3  # up to which the right operand comes from memory too slowly for the hardware's prefetcher alone
-_PREFETCH_BYTES = 1024
+_PREFETCH_BYTES = 512
 
 
 @attrs.frozen

@@ -10,7 +10,7 @@ TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_NE
 TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC); }
 TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
 TF_INLINE int tf_any(vi32 mask) { return _mm256_movemask_ps((vf32)mask); }
-#define tf_scale tf_scale_in_steps
+#define tf_scale_or_zero tf_scale_in_steps
 
 TF_INLINE vu32 tf_widen_halves(vu16 x) { return (vu32)_mm256_cvtepu16_epi32((__m128i)x); }
 TF_INLINE vu16 tf_narrow_words(vu32 x) {

@@ -13,7 +13,9 @@ TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_
 TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC); }
 TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
 TF_INLINE int tf_any(vi32 mask) { return tf_mask_bits(mask); }
-TF_INLINE vf32 tf_scale(vf32 x, vf32 biased) { return _mm512_scalef_ps(x, biased - TF_EXPONENT_BIAS); }
+TF_INLINE vf32 tf_scale_or_zero(vf32 x, vf32 biased, vi32 zero) {
+  return _mm512_scalef_ps((vf32)(~zero & (vi32)x), biased - TF_EXPONENT_BIAS);
+}
 
 TF_INLINE vu32 tf_widen_halves(vu16 x) { return (vu32)_mm512_cvtepu16_epi32((__m256i)x); }
 TF_INLINE vu16 tf_narrow_words(vu32 x) { return (vu16)_mm512_cvtepi32_epi16((__m512i)x); }

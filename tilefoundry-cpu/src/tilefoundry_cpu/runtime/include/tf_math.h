@@ -18,12 +18,16 @@ TF_INLINE vf32 tf_horner(vf32 x, const float *coefficients, int count) {
 
 TF_INLINE vf32 tf_with_sign_of(vf32 size, vf32 x) { return (vf32)((vi32)size | ((vi32)x & INT32_MIN)); }
 TF_INLINE vf32 tf_unless(vi32 mask, vf32 x) { return (vf32)(~mask & (vi32)x); }
+TF_INLINE vf32 tf_scale(vf32 x, vf32 biased) { return tf_scale_or_zero(x, biased, (vi32){0}); }
 TF_INLINE vf32 tf_rsqrt_f32(vf32 x) { return 1.0f / tf_sqrt_f32(x); }
 
-/* expm1(r) / r, for |r| <= ln(2) / 2. */
-TF_INLINE vf32 tf_exp_series(vf32 r) {
-  return TF_POLYNOMIAL(r, 1.0f, 0.5f, 0.16666542f, 0.0416662768f, 0.00836675521f, 0.00139467476f);
+/* (exp(r) - 1 - r) / r^2, for |r| <= ln(2) / 2. Terms go in pairs, since a long chain of FMAs is what limits exp. */
+TF_INLINE vf32 tf_exp_tail(vf32 r) {
+  const vf32 high = tf_fma(r * r, tf_splat_f32(0.00139467476f), TF_POLYNOMIAL(r, 0.0416662768f, 0.00836675521f));
+  return tf_fma(r * r, high, TF_POLYNOMIAL(r, 0.5f, 0.16666542f));
 }
+
+TF_INLINE vf32 tf_exp_small(vf32 r) { return tf_fma(r * r, tf_exp_tail(r), r + 1.0f); }
 
 /* Splits x into n * ln(2) + r, and returns r. */
 TF_INLINE vf32 tf_exp_reduce(vf32 x, vf32 *biased) {
@@ -34,16 +38,23 @@ TF_INLINE vf32 tf_exp_reduce(vf32 x, vf32 *biased) {
 
 /* Lanes that come to 0 are masked, not computed: an underflow is slow on some cores, and masked scores are common. */
 TF_INLINE vf32 tf_exp_f32(vf32 x) {
-  const vi32 vanishes = x < -104.0f;
   vf32 biased;
-  const vf32 r = tf_exp_reduce(tf_unless(vanishes, tf_lower(tf_splat_f32(89), x)), &biased);
-  return tf_unless(vanishes, tf_scale(tf_fma(tf_exp_series(r), r, tf_splat_f32(1)), biased));
+  const vf32 r = tf_exp_reduce(tf_upper(tf_splat_f32(-104), tf_lower(tf_splat_f32(89), x)), &biased);
+  return tf_scale_or_zero(tf_exp_small(r), biased, x < -104.0f);
+}
+
+/* With x <= 0 and no subnormal results to keep, the power of two is one shift, whose field is 0 at the clamp. */
+TF_INLINE vf32 tf_decay_f32(vf32 x) {
+  const float bias = TF_EXPONENT_BIAS - 127;
+  x = tf_upper(tf_splat_f32(-88), x);
+  const vf32 biased = tf_fma(x, tf_splat_f32(TF_LOG2_E), tf_splat_f32(bias));
+  return tf_exp_small(tf_fma(biased - bias, tf_splat_f32(-TF_LN2), x)) * (vf32)((vu32)biased << 23);
 }
 
 TF_INLINE vf32 tf_exp2_f32(vf32 x) {
   x = tf_upper(tf_splat_f32(-151), tf_lower(tf_splat_f32(129), x));
   const vf32 biased = x + TF_EXPONENT_BIAS, r = (x - (biased - TF_EXPONENT_BIAS)) * TF_LN2;
-  return tf_scale(tf_fma(tf_exp_series(r), r, tf_splat_f32(1)), biased);
+  return tf_scale(tf_exp_small(r), biased);
 }
 
 TF_INLINE vf32 tf_expm1_f32(vf32 x) {
@@ -51,7 +62,7 @@ TF_INLINE vf32 tf_expm1_f32(vf32 x) {
   const vf32 r = tf_exp_reduce(tf_upper(tf_splat_f32(-20), tf_lower(tf_splat_f32(89), x)), &biased);
   /* 2 * (h * expm1(r) + (h - 1/2)) with h half the power, which stays finite for as long as the result does. */
   const vf32 half = tf_scale(tf_splat_f32(0.5f), biased);
-  return tf_select_f32(tf_abs_f32(x) < 0x1p-25f, x, tf_fma(half, tf_exp_series(r) * r, half - 0.5f) * 2.0f);
+  return tf_select_f32(tf_abs_f32(x) < 0x1p-25f, x, tf_fma(half, tf_fma(r * r, tf_exp_tail(r), r), half - 0.5f) * 2.0f);
 }
 
 /* Splits a positive x into m * 2^n with m within a factor of sqrt(2) of 1, and returns log(m). */
@@ -128,5 +139,6 @@ TF_SINE(cos, 1)
 TF_FROM_LIBRARY(sqrt) TF_FROM_LIBRARY(floor) TF_FROM_LIBRARY(ceil) TF_FROM_LIBRARY(exp) TF_FROM_LIBRARY(exp2)
 TF_FROM_LIBRARY(expm1) TF_FROM_LIBRARY(log) TF_FROM_LIBRARY(log2) TF_FROM_LIBRARY(log1p) TF_FROM_LIBRARY(sin)
 TF_FROM_LIBRARY(cos) TF_FROM_LIBRARY(tanh) TF_FROM_LIBRARY(erf)
+TF_LANEWISE(tf_decay_f64, vf64, exp)
 TF_LANEWISE(tf_round_f64, vf64, rint)
 TF_INLINE vf64 tf_rsqrt_f64(vf64 x) { return 1.0 / tf_sqrt_f64(x); }

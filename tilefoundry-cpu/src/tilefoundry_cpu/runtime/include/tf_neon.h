@@ -10,7 +10,7 @@ TF_INLINE vf32 tf_floor_f32(vf32 x) { return (vf32)vrndmq_f32((float32x4_t)x); }
 TF_INLINE vf32 tf_ceil_f32(vf32 x) { return (vf32)vrndpq_f32((float32x4_t)x); }
 TF_INLINE vf32 tf_round_f32(vf32 x) { return (vf32)vrndnq_f32((float32x4_t)x); }
 TF_INLINE int tf_any(vi32 mask) { return vmaxvq_u32((uint32x4_t)mask) != 0; }
-#define tf_scale tf_scale_in_steps
+#define tf_scale_or_zero tf_scale_in_steps
 
 TF_INLINE vu32 tf_widen_halves(vu16 x) { return (vu32)vmovl_u16((uint16x4_t)x); }
 TF_INLINE vu16 tf_narrow_words(vu32 x) { return (vu16)vmovn_u32((uint32x4_t)x); }

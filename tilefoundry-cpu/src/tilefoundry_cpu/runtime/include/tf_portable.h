@@ -10,7 +10,7 @@ TF_LANEWISE(tf_floor_f32, vf32, floorf)
 TF_LANEWISE(tf_ceil_f32, vf32, ceilf)
 TF_LANEWISE(tf_round_f32, vf32, rintf)
 TF_INLINE int tf_any(vi32 mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
-#define tf_scale tf_scale_in_steps
+#define tf_scale_or_zero tf_scale_in_steps
 
 TF_INLINE vu32 tf_widen_halves(vu16 x) { return __builtin_convertvector(x, vu32); }
 TF_INLINE vu16 tf_narrow_words(vu32 x) { return __builtin_convertvector(x, vu16); }

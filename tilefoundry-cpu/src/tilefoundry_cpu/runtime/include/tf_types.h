@@ -1,7 +1,7 @@
 /* Vectors of TF_LANES elements, and what can be said about them without naming an instruction.
  *
  * Each ISA's header then defines: tf_fma, tf_select_f32, tf_upper and tf_lower (which give their second argument if
- * either is NaN), sqrt, floor, ceil and round, tf_any, tf_scale, the 16-bit conversions, partial loads and stores of
+ * either is NaN), sqrt, floor, ceil and round, tf_any, tf_scale_or_zero, the 16-bit conversions, partial loads and stores of
  * words, tf_transpose_square and tf_sum_each.
  */
 #pragma once
@@ -67,10 +67,10 @@ TF_INLINE vu32 tf_bf16_bits(vf32 x) {
 /* An exponent n from -254 to 254 travels as the float TF_EXPONENT_BIAS + n, whose low bits are then n + 254. */
 #define TF_EXPONENT_BIAS (12582912.0f + 254)
 
-/* x times two to the n, in two steps so that results near either end of the range are right. */
-TF_INLINE vf32 tf_scale_in_steps(vf32 x, vf32 biased) {
+/* x times two to the n, or 0 where `zero` is set. Two steps keep the results near either end of the range right. */
+TF_INLINE vf32 tf_scale_in_steps(vf32 x, vf32 biased, vi32 zero) {
   const vu32 half = (vu32)biased >> 1 << 23;
-  return x * (vf32)half * (vf32)(((vu32)biased << 23) - half);
+  return x * (vf32)(half & ~(vu32)zero) * (vf32)(((vu32)biased << 23) - half);
 }
 
 /* log2(lanes) rounds of perfect shuffles transpose a square. */
