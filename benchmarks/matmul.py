@@ -1,4 +1,4 @@
-"""Matrix products. Everyone allocates the result, and gets both operands at the call, except in the rows marked prepacked."""
+"""Matrix products. Everyone allocates the result, and gets both operands at the call unless they are prepacked."""
 
 from collections.abc import Callable
 from typing import Any

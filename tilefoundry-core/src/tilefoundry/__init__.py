@@ -8,6 +8,16 @@ from tilefoundry.script import func, module
 from tilefoundry.utils.errors import TileFoundryError
 
 __all__ = [
-    "CompilerOptions", "DType", "DimVar", "TensorType", "TileFoundryError", "Topology", "TupleType", "build", "compile",
-    "func", "lower", "module",
-]  # fmt: skip
+    "CompilerOptions",
+    "DType",
+    "DimVar",
+    "TensorType",
+    "TileFoundryError",
+    "Topology",
+    "TupleType",
+    "build",
+    "compile",
+    "func",
+    "lower",
+    "module",
+]

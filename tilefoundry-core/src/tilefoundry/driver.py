@@ -138,7 +138,7 @@ def lower(
 ) -> LoweredModule:
     """Fuse, plan and emit a Function or a Module. This needs no toolchain and no device.
 
-    `target` overrides the Module's own; with neither, it is the host. `dims` fixes DimVars, given by name or themselves.
+    `target` overrides the Module's own; with neither, it is the host. `dims` fixes DimVars, or their names.
     """
     module = as_module(program)
     if not isinstance(options, CompilerOptions | None):

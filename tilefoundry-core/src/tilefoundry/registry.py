@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
 from tilefoundry.utils.errors import PluginError
@@ -10,7 +9,7 @@ from tilefoundry.utils.errors import PluginError
 _V = TypeVar("_V")
 
 
-def describe_key(key: Hashable) -> str:
+def describe_key(key: object) -> str:
     """A key as a person would write it."""
     if isinstance(key, tuple):
         return f"({', '.join(map(describe_key, key))})"
@@ -25,9 +24,9 @@ class Registry(Generic[_V]):
 
     def __init__(self, what: str) -> None:
         self.what = what
-        self._claims: dict[Hashable, list[tuple[str, _V]]] = {}
+        self._claims: dict[object, list[tuple[str, _V]]] = {}
 
-    def add(self, key: Hashable, value: _V, owner: str) -> None:
+    def add(self, key: object, value: _V, owner: str) -> None:
         self._claims.setdefault(key, []).append((owner, value))
 
     def withdraw(self, owner: str) -> None:
@@ -35,7 +34,7 @@ class Registry(Generic[_V]):
         kept = {key: [claim for claim in claims if claim[0] != owner] for key, claims in self._claims.items()}
         self._claims = {key: claims for key, claims in kept.items() if claims}
 
-    def find(self, key: Hashable) -> _V | None:
+    def find(self, key: object) -> _V | None:
         """The value under `key`, if there is one. A contested key raises."""
         claims = self._claims.get(key)
         if not claims:
@@ -44,7 +43,7 @@ class Registry(Generic[_V]):
             raise self._clash(key)
         return claims[0][1]
 
-    def __getitem__(self, key: Hashable) -> _V:
+    def __getitem__(self, key: object) -> _V:
         value = self.find(key)
         if value is None:
             raise PluginError(
@@ -53,7 +52,7 @@ class Registry(Generic[_V]):
             )
         return value
 
-    def claims(self, key: Hashable) -> list[tuple[str, _V]]:
+    def claims(self, key: object) -> list[tuple[str, _V]]:
         """Every (owner, value) registered under `key`, contested or not."""
         return list(self._claims.get(key, ()))
 
@@ -65,7 +64,7 @@ class Registry(Generic[_V]):
     def clashes(self) -> list[PluginError]:
         return [self._clash(key) for key in self.names() if len(self._claims[key]) > 1]
 
-    def _clash(self, key: Hashable) -> PluginError:
+    def _clash(self, key: object) -> PluginError:
         owners = " and by ".join(sorted(repr(owner) for owner, _ in self._claims[key]))
         return PluginError(
             f"the {self.what} {describe_key(key)} is registered by {owners}",

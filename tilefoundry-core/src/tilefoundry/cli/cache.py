@@ -27,6 +27,5 @@ def cache(action: str, as_json: bool) -> None:
             }
         )
     else:
-        click.echo(
-            f"{store.cache_directory()}: {'removed ' * (action == 'clear')}{len(sizes)} entries, {sum(sizes) / 1e6:.1f} MB"
-        )
+        verb = "removed " if action == "clear" else ""
+        click.echo(f"{store.cache_directory()}: {verb}{len(sizes)} entries, {sum(sizes) / 1e6:.1f} MB")

@@ -3,7 +3,7 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from tilefoundry.ir.core.module import ModuleFunction, as_module, declared_targe
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.tensor import flatten, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
-from tilefoundry.runtime import DictResource
+from tilefoundry.runtime import DictResource, RuntimeModule
 from tilefoundry.utils import progress
 from tilefoundry.utils.arrays import Array
 
@@ -74,7 +74,7 @@ def run(
         compile_seconds = time.perf_counter() - start
         progress.report("running")
         results = flatten(kernel(*args))
-        seconds = _median_seconds(lambda: (kernel(*args), kernel.synchronize()))
+        seconds = _median_seconds(kernel, args)
         progress.report("checking against the evaluator")
         error = max(map(_relative_error, results, flatten(evaluate(program, *args))))
 
@@ -112,12 +112,13 @@ def _check_output(output: Path | None, results: int) -> None:
         )
 
 
-def _median_seconds(call: Callable[[], Any]) -> float:
+def _median_seconds(kernel: RuntimeModule, args: Sequence[Array]) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + _TIMING_SECONDS
     while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
-        call()
+        kernel(*args)
+        kernel.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -146,13 +147,13 @@ def _print_report(report: dict[str, Any]) -> None:
     def listed(items: Sequence[Any]) -> str:
         return ", ".join(map(str, items[:8])) + (f", and {len(items) - 8} more" if len(items) > 8 else "")
 
-    seconds = report["time_s"]
+    seconds, kernels = report["time_s"], listed([each["name"] for each in report["kernels"]])
     lines = {
         "function": report["function"] + "".join(f", {name} = {size}" for name, size in report["dims"].items()),
         "target": report["target"],
         "random": listed(report["random_inputs"]),
         "results": listed([f"{each['dtype']}{list(each['shape'])}" for each in report["outputs"]]),
-        "kernels": f"{listed([each['name'] for each in report['kernels']]) or 'none'} (compiled in {report['compile_s']:.2f} s)",
+        "kernels": f"{kernels or 'none'} (compiled in {report['compile_s']:.2f} s)",
         "time": f"{seconds * 1e3:.3f} ms" if seconds >= 1e-4 else f"{seconds * 1e6:.2f} us",
         "rate": f"{report['gflop_per_s']:.1f} GFLOP/s, {report['gbyte_per_s']:.1f} GB/s",
         "check": f"matches the evaluator (relative error {report['error']:.1e})" if report["matches"] else "FAILED",

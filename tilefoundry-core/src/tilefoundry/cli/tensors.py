@@ -23,7 +23,7 @@ _DEFAULT_SIZE = 128
 
 
 def read_inputs(specs: Sequence[str], signature: Signature) -> dict[str, Array]:
-    """Archives name their tensors. A .npy file goes to `NAME=`, to the parameter of its own name, or to the next free one."""
+    """Archives name their tensors. A .npy file goes to `NAME=`, to its namesake, or to the next free parameter."""
     params = {param.name: param for param in signature.params}
     found: dict[str, Array] = {}
     unnamed: list[Array] = []

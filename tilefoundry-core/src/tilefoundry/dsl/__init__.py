@@ -10,5 +10,15 @@ from tilefoundry.parser.loops import tile
 from tilefoundry.script import func
 
 __all__ = [
-    "BinaryKind", "ConstTensor", "DimVar", "ReduceKind", "Tensor", "Topology", "UnaryKind", "ceildiv", "func", "tf", "tile",
-]  # fmt: skip
+    "BinaryKind",
+    "ConstTensor",
+    "DimVar",
+    "ReduceKind",
+    "Tensor",
+    "Topology",
+    "UnaryKind",
+    "ceildiv",
+    "func",
+    "tf",
+    "tile",
+]

@@ -16,7 +16,7 @@ _DEPTH = "e"
 
 
 def recognize_attention(graph: Graph) -> None:
-    """Give each node that is attention an AttentionForm. The ops that it replaces die, unless something else reads them."""
+    """Give each node that is attention an AttentionForm. The ops that it replaces die unless they are read."""
     for node in graph.nodes():
         if isinstance(node, Computed) and (product := _sum_of_products(node)):
             keys, first, second = product

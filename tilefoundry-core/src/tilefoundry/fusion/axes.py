@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tilefoundry.ir.structured.access import dims_in, substituted
 from tilefoundry.ir.structured.form import delinearize, indices_of
-from tilefoundry.ir.types.dim import Axis, Dim, FloorDiv, atoms_of, divide_terms, linear_in, product
+from tilefoundry.ir.types.dim import Atom, Axis, Dim, FloorDiv, atoms_of, divide_terms, linear_in, product
 
 _T = TypeVar("_T")
 
@@ -28,11 +28,11 @@ def divisor_of(axis: Axis, dims: Iterable[Dim]) -> Dim | None:
     )
 
 
-def split_axes(axes: Sequence[Axis], record: _T, only: Iterable[Axis] | None = None) -> tuple[list[Axis], _T]:
+def split_axes(axes: Sequence[Axis], record: _T, only: Iterable[Atom] | None = None) -> tuple[list[Axis], _T]:
     """Split each axis that an index map divides, so that the division goes away. Axes of one point are dropped."""
     done: list[Axis] = []
     pending = [axis for axis in reversed(axes) if axis.extent != 1]
-    splittable = set(axes if only is None else only)
+    splittable: set[Atom] = set(axes if only is None else only)
     while pending:
         axis = pending.pop()
         factor = divisor_of(axis, dims_in(record)) if axis in splittable else None

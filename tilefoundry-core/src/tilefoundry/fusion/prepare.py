@@ -221,7 +221,7 @@ def _unreshaped(node: Node) -> Node:
     if not isinstance(load, Load) or load.source.size != node.size:
         return node
     own = linearize(indices_of(node.form.axes), row_major(node.shape))
-    return load.source if linearize(load.indices, row_major(load.source.shape)) == own else node  # type: ignore[no-any-return]
+    return load.source if linearize(load.indices, row_major(load.source.shape)) == own else node
 
 
 def _is_view(body: Scalar) -> bool:

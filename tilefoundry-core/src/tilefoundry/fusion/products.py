@@ -58,9 +58,13 @@ def find_epilogue(node: Computed, is_private: Callable[[Node], bool], layouts: L
     indexed = {load.source for load in index_loads(dims_in(node.form))}
     sources = [load.source for load in loads]
     sites = [
-        load for load in loads
-        if sources.count(load.source) == 1 and load.source not in indexed and is_private(load.source) and is_product(load.source)
-    ]  # fmt: skip
+        load
+        for load in loads
+        if sources.count(load.source) == 1
+        and load.source not in indexed
+        and is_private(load.source)
+        and is_product(load.source)
+    ]
     for site in sites:
         inverse = _invert(site, node.form.axes)
         if inverse is None:

@@ -110,7 +110,7 @@ class Scope:
     def _compile(self, node: ast.expr | ast.stmt) -> CodeType:
         if node not in self._compiled:
             logic = any(isinstance(part, ast.BoolOp | ast.Not | ast.Compare) for part in ast.walk(node))
-            tree = ast.fix_missing_locations(_OverloadLogic().visit(copy.deepcopy(node)) if logic else node)
+            tree: Any = ast.fix_missing_locations(_OverloadLogic().visit(copy.deepcopy(node)) if logic else node)
             if isinstance(node, ast.expr):
                 self._compiled[node] = compile(ast.Expression(tree), self.file, "eval", dont_inherit=True)
             else:

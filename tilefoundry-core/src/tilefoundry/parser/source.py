@@ -38,7 +38,7 @@ def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
     except SyntaxError:
         return {}
     found = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-    return {(node.name, min(part.lineno for part in (node, *node.decorator_list))): node for node in found}
+    return {(node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])): node for node in found}
 
 
 def visible_names(function: FunctionType) -> dict[str, Any]:

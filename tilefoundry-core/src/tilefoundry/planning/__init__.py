@@ -14,10 +14,28 @@ from tilefoundry.planning.plans import (
     ParallelReductionPlan,
     RowPlan,
     SequentialPlan,
-)  # fmt: skip
+)
 
 __all__ = [
-    "AttentionPlan", "Candidate", "CostEstimate", "ExchangeFootprint", "GemmGeometry", "GemmKernelFamily", "GemmPlan",
-    "KernelFamily", "MapPlan", "MemoryUse", "OperatorPlan", "ParallelReductionPlan", "PlanMetrics", "Refusal",
-    "RegionMetrics", "RegionPlan", "RowPlan", "SequentialPlan", "SizeRange", "TileFacts", "plan_region",
-]  # fmt: skip
+    "AttentionPlan",
+    "Candidate",
+    "CostEstimate",
+    "ExchangeFootprint",
+    "GemmGeometry",
+    "GemmKernelFamily",
+    "GemmPlan",
+    "KernelFamily",
+    "MapPlan",
+    "MemoryUse",
+    "OperatorPlan",
+    "ParallelReductionPlan",
+    "PlanMetrics",
+    "Refusal",
+    "RegionMetrics",
+    "RegionPlan",
+    "RowPlan",
+    "SequentialPlan",
+    "SizeRange",
+    "TileFacts",
+    "plan_region",
+]

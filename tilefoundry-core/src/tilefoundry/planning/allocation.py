@@ -1,4 +1,4 @@
-"""Places a function's buffers in one arena for each storage, so that those which are never alive together share bytes."""
+"""Places a function's buffers in one arena for each storage, where those never alive together share bytes."""
 
 from __future__ import annotations
 

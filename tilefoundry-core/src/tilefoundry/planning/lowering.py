@@ -59,7 +59,7 @@ class Lowering:
         """Write a kernel with one task for each point of `grid`, and launch it. `cycles` is the rough cost of all."""
         builder = TileBuilder(self.facts, Names())
         task = Axis("task", product(grid))
-        point = []
+        point: list[Dim] = []
         for index, extent in zip(delinearize(task, grid), grid, strict=True):
             point.append(0 if extent == 1 else Axis(builder.fresh_name("block"), extent))
             if isinstance(point[-1], Axis):

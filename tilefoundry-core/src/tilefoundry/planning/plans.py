@@ -60,7 +60,7 @@ class GemmPlan(OperatorPlan):
 
 @attrs.frozen
 class ParallelReductionPlan(OperatorPlan):
-    """The reduced axis is cut into `parts`, which run as tasks of their own under `partial`; a second launch joins them."""
+    """The reduced axis is cut into `parts`, each a task under `partial`; a second launch joins them."""
 
     parts: int
     partial: OperatorPlan

@@ -29,7 +29,7 @@ from tilefoundry.ir.structured.scalar import (
     rewrite,
     unconverted,
     without_idle_casts,
-)  # fmt: skip
+)
 from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Ramp, Tile
 from tilefoundry.ir.tir.stmts import Allocate, AllocationRequirements, CheckIndex, Let, Sequential
@@ -48,7 +48,7 @@ from tilefoundry.ir.types.dim import (
     maximum,
     minimum,
     product,
-)  # fmt: skip
+)
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.gathering import Gatherer
 
@@ -123,7 +123,7 @@ class TileBuilder(StmtBuilder):
         self.emit_tiles(axes, target, body if is_nonnegative(where) else Guard(where, body, _KEEP), combiner)
 
     def operand(self, value: Scalar, windows: Windows, dtypes: Sequence[DType]) -> Tile:
-        """A tile of `value` in one of `dtypes`: where it lies if that will do, or else in scratch, as the first of them."""
+        """A tile of `value` in one of `dtypes`: where it lies if that will do, or else in scratch, as the first."""
         axes = [Axis(self.fresh_name(axis.name), window.size) for axis, window in windows.items()]
         moved = {
             axis: window.start + index for (axis, window), index in zip(windows.items(), indices_of(axes), strict=True)
@@ -216,10 +216,12 @@ class TileBuilder(StmtBuilder):
         """Read and check, now, the indices in `needed_by` that are the same all over the tile."""
         while True:
             ready = [
-                atom for atom in atoms_in(needed_by)
-                if isinstance(atom, Loaded | Checked) and atom.atoms.isdisjoint(axes)
+                atom
+                for atom in atoms_in(needed_by)
+                if isinstance(atom, Loaded | Checked)
+                and atom.atoms.isdisjoint(axes)
                 and not any(isinstance(inner, Loaded | Checked) for inner in atom.atoms - {atom})
-            ]  # fmt: skip
+            ]
             if not ready:
                 return record
             names: dict[Any, Dim] = {}
@@ -253,7 +255,7 @@ class TileBuilder(StmtBuilder):
             result = self._staged(dst, combiner is not None)
             self.emit(_tile_statement(result, body, staged, combiner))
             if result is not dst:
-                self.emit(Copy(*(_unbroadcast(each) for each in (dst, result))))
+                self.emit(Copy(_unbroadcast(dst), _unbroadcast(result)))
 
     def _tile(self, load: Load, axes: Sequence[Axis]) -> Tile:
         parts = strided(load.offset, axes)

@@ -94,7 +94,7 @@ class PluginManager:
         stated = getattr(plugin, "tilefoundry_api_version", None)
         if stated != hooks.API_VERSION:
             raise PluginError(
-                f"the plugin {name!r} states plugin API version {stated}, and this core has version {hooks.API_VERSION}",
+                f"the plugin {name!r} states plugin API version {stated}, and this core has {hooks.API_VERSION}",
                 fix="install matching releases of the plugin and of tilefoundry-core",
             )
         if name in self._versions:

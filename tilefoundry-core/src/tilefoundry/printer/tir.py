@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from tilefoundry.ir.structured.form import is_value_record
 from tilefoundry.ir.structured.scalar import Apply, Guard, Input, Literal, Load, Position, Scalar, nodes_of
 from tilefoundry.ir.tile import TensorCall
 from tilefoundry.ir.tir.memory import Ramp, Tile
@@ -37,7 +38,7 @@ def print_part(part: Any) -> str:
             return f"({', '.join(map(print_part, part))})"
         case enum.Enum():
             return part.name.lower()
-    if attrs.has(type(part)) and not isinstance(part, DimExpr) and type(part).__eq__ is not object.__eq__:
+    if is_value_record(part) and not isinstance(part, DimExpr):
         fields = attrs.asdict(part, recurse=False).items()
         return f"{type(part).__name__}({', '.join(f'{k}={print_part(v)}' for k, v in fields if v not in (None, ()))})"
     return str(part)
@@ -71,8 +72,8 @@ def _scalar(root: Scalar) -> str:
 
 def _function(function: PrimFunction) -> Iterator[str]:
     params = [f"{buffer}: {buffer.dtype}*" for buffer in function.buffers] + [str(name) for name in function.scalars]
-    grid = f" for each {print_part(function.task)}" if function.task else ""
-    yield f"{'kernel' if function.task else 'host'} {function.name}({', '.join(params)}){grid}:"
+    grid = f" for each {print_part(function.task)}" if function.task is not None else ""
+    yield f"{'kernel' if grid else 'host'} {function.name}({', '.join(params)}){grid}:"
     yield from _statement(function.body, "    ")
 
 
@@ -94,7 +95,8 @@ def _statement(stmt: Stmt, indent: str) -> Iterator[str]:
             yield f"{indent}{stmt.name} = {print_part(stmt.value) if isinstance(stmt.value, Tile) else stmt.value}"
         case Allocate(buffer=buffer):
             placed = "" if stmt.offset is None else f" at {stmt.offset}"
-            yield f"{indent}{buffer} = allocate {buffer.dtype}, {stmt.requirements.bytes} bytes in {buffer.storage}{placed}"
+            size = stmt.requirements.bytes
+            yield f"{indent}{buffer} = allocate {buffer.dtype}, {size} bytes in {buffer.storage}{placed}"
         case TensorCall():
             parts = [*map(print_part, stmt.operands), *(f"{name}={value}" for name, value in stmt.attributes)]
             yield f"{indent}{stmt.name}({', '.join(parts)})"

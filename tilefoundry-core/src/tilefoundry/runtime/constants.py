@@ -90,4 +90,4 @@ def _fetch(storage: Storage, weights: tuple[Resource, str] | None) -> Array:
     array = weights[0].read(weights[1] + storage.name)
     if (array.size, array.dtype) != (storage.size, storage.dtype.numpy):
         raise ResourceError(f"the weight {weights[1] + storage.name!r} changed its shape or dtype after load")
-    return np.require(array, requirements="CA").reshape(-1)
+    return np.require(array, requirements=["C", "A"]).reshape(-1)

@@ -23,7 +23,7 @@ _MOST_FRAMES = 256
 
 @attrs.frozen
 class _Frame:
-    """All that follows from the arguments' shapes and dtypes, so that a call with the same ones checks nothing again."""
+    """All that follows from the arguments' shapes and dtypes, so that a call with the same ones checks nothing."""
 
     sizes: Mapping[DimVar, int]
     results: tuple[tuple[Callable[..., Array], tuple[int, ...], np.dtype[Any]], ...]
@@ -103,7 +103,7 @@ class CompiledFunction:
 
     def _invocation(self, sizes: Mapping[DimVar, int], in_place: tuple[int, ...]) -> Invocation:
         flags = {donation.flag: int(number in in_place) for number, donation in self._donations.items()}
-        return self._specialize({**sizes, **flags})  # type: ignore[dict-item]
+        return self._specialize({**sizes, **flags})
 
     def _outs(self, out: Any, frame: _Frame) -> list[Any]:
         count = len(frame.results)

@@ -21,7 +21,8 @@ _DLPACK_HOST_DEVICES = (1, 3)  # plain and page-locked host memory
 def bfloat16() -> np.dtype[Any]:
     import ml_dtypes  # can take longer to import than all the rest, and only bf16 arrays need it
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:

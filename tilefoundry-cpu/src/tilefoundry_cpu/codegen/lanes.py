@@ -58,8 +58,8 @@ class LaneLoops:
             end = extent // (copies * lanes) * (copies * lanes)
             if end != done:
                 index = Axis(printer.fresh_name("l"), extent)
-                head = f"for (int64_t {index} = {printer.index(done)}; {index} < {printer.index(end)}; {index} += {copies * lanes})"
-                with printer.block(head):
+                start, stop = printer.index(done), printer.index(end)
+                with printer.block(f"for (int64_t {index} = {start}; {index} < {stop}; {index} += {copies * lanes})"):
                     for copy in range(copies):
                         write(index + copy * lanes, None, copy)
             done = end
@@ -73,9 +73,8 @@ class LaneLoops:
         for number, operand in enumerate(self.operands):
             if number not in names and not (only_invariant and self.stride(operand) != 0):
                 names[number] = self.printer.fresh_name("x")
-                self.printer.line(
-                    f"const {'vu16' if self._as_bits else vector_type(operand.dtype)} {names[number]} = {self.load(operand, first, count)};"
-                )
+                held = "vu16" if self._as_bits else vector_type(operand.dtype)
+                self.printer.line(f"const {held} {names[number]} = {self.load(operand, first, count)};")
         return names
 
     def load(self, tile: Tile | Ramp, first: Dim, count: str | None) -> str:

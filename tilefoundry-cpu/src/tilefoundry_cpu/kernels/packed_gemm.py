@@ -15,12 +15,12 @@ from tilefoundry.planning import (
     GemmKernelFamily,
     GemmPlan,
     KernelFamily,
+    ParallelReductionPlan,
     Refusal,
     SizeRange,
     TileFacts,
 )
 from tilefoundry.planning.family import typical
-from tilefoundry.planning import ParallelReductionPlan
 from tilefoundry.planning.general.split_depth import lower_gemm, with_split_depth
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
@@ -68,7 +68,7 @@ class PackedGemm(KernelFamily):
 
 
 def _is_bf16(x: Scalar) -> bool:
-    """Whether the program has it as bf16 at some point of the conversions around it, so that rounding to that is allowed."""
+    """Whether it is bf16 at some point of the conversions around it, so that rounding to that is allowed."""
     while x.dtype is not DType.bf16 and x is not unconverted(x):
         x = x.args[0]
     return x.dtype is DType.bf16
@@ -94,9 +94,14 @@ def _geometries(
     if strip == 1:  # nothing is reused, so the width only has to share the columns out evenly
         step, widest = simd.panel_width, tile_vectors(simd, 1) * simd.lanes * 2
     widths = range(step, max(widest, step) + 1, step)
-    heights = {sizes.highest} if sizes.highest < _MANY_ROWS and sizes.lowest != sizes.highest else {
-        _even_block(sizes.typical, min(_TALLEST_BLOCK, -(-sizes.typical // parts)), strip) for parts in (1, 2, 3, 4, 8, units)
-    }  # fmt: skip
+    heights = (
+        {sizes.highest}
+        if sizes.highest < _MANY_ROWS and sizes.lowest != sizes.highest
+        else {
+            _even_block(sizes.typical, min(_TALLEST_BLOCK, -(-sizes.typical // parts)), strip)
+            for parts in (1, 2, 3, 4, 8, units)
+        }
+    )
     return [
         GemmGeometry(block_m, block_n, block_k, strip)
         for block_m in sorted(heights)

@@ -1,7 +1,7 @@
 """The packed layout of a right operand, and the loop nest that multiplies by it.
 
-A panel is `panel_width` columns, stored row after row. bf16 rows are interleaved in pairs, which is what the dot-product
-instructions take, and what widens to f32 most cheaply without them. Ragged edges hold zeros.
+A panel is `panel_width` columns, stored row after row. bf16 rows are interleaved in pairs, as the dot-product
+instructions take them; pairs also widen to f32 most cheaply without them. Ragged edges hold zeros.
 """
 
 from __future__ import annotations

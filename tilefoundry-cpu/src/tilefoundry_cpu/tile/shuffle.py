@@ -16,7 +16,7 @@ _WORD = 4  # bytes
 
 
 def check_transpose(view: Any) -> str | None:
-    """[..., row, column, element]: the last axis makes one 32-bit word, and the two sides differ in which way words run."""
+    """[..., row, column, element]: the last axis makes one 32-bit word, and words run a different way on each side."""
     dst, src = view.dst, view.src
     if len(dst.shape) < 3 or (dst.shape, dst.dtype) != (src.shape, src.dtype):
         return "dst and src must both be [..., row, column, element], of one dtype"

@@ -89,4 +89,6 @@ def find_op(name: str) -> OpSchema | None:
 
 
 def op_names() -> list[str]:
-    return sorted([*_built_in.names(), *current_manager().registry("op").names()])
+    """The public ops. Those that start with an underscore are for expansions."""
+    names = [*_built_in.names(), *current_manager().registry("op").names()]
+    return sorted(name for name in names if not name.startswith("_"))

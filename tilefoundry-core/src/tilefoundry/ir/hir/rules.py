@@ -147,7 +147,7 @@ def widen(x: Any) -> Any:
 
 def narrow(x: Any, dtype: DType) -> Any:
     """For expansions: a result in its own dtype, which a kernel need not round to."""
-    return x if x.dtype is dtype else ops.convert(x, dtype)
+    return x if x.dtype is dtype else ops._convert(x, dtype)
 
 
 def exact(array: Array) -> Array:

@@ -86,8 +86,9 @@ class Signature:
         """Check each argument's (shape, dtype), and return the sizes of the DimVars."""
         for param, (shape, dtype) in zip(self.params, actual, strict=True):
             if dtype != param.type.dtype.numpy:
+                found = DType.from_numpy(dtype) or dtype
                 raise ArgumentError(
-                    f"{self.name}: {param.name} has dtype {DType.from_numpy(dtype) or dtype}, expected {param.type.dtype}",
+                    f"{self.name}: {param.name} has dtype {found}, expected {param.type.dtype}",
                     fix=f"convert it to {param.type.dtype.numpy}",
                 )
             if len(shape) != param.type.rank:

@@ -86,7 +86,7 @@ def as_operand(value: Any, dtype: DType | None) -> Expr:
     if is_tensor(value):
         return unwrap(value)
     if isinstance(value, DimExpr):
-        return unwrap(build("dim_value", value, dtype or DType.i64))
+        return unwrap(build("_dim_value", value, dtype or DType.i64))
     number = value.item() if isinstance(value, np.generic) else value
     if not isinstance(number, int | float):
         raise ProgramError(f"expected a tensor or a number, and got {value!r}")

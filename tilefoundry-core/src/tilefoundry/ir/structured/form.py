@@ -92,7 +92,7 @@ def transform(
         result = on_dim(record) if on_dim else record
     elif isinstance(record, tuple):
         result = tuple(transform(item, on_node, on_dim) for item in record)
-    elif _is_value_record(record):
+    elif is_value_record(record):
         fields = attrs.fields(type(record))  # type: ignore[arg-type]
         result = type(record)(**{each.alias: transform(getattr(record, each.name), on_node, on_dim) for each in fields})
     return result  # type: ignore[no-any-return]
@@ -111,11 +111,11 @@ def contents(record: object) -> tuple[list[Scalar], list[Dim]]:
             dims.append(item)
         elif isinstance(item, tuple):
             pending.extend(reversed(item))
-        elif _is_value_record(item):
+        elif is_value_record(item):
             pending.extend(getattr(item, each.name) for each in reversed(attrs.fields(type(item))))  # type: ignore[arg-type]
     return scalars, dims
 
 
-def _is_value_record(item: object) -> bool:
-    # Records that compare by identity are references to something else, such as a tensor.
+def is_value_record(item: object) -> bool:
+    """Whether it is a record of its own parts. One that compares by identity refers to something, such as a tensor."""
     return attrs.has(type(item)) and type(item).__eq__ is not object.__eq__

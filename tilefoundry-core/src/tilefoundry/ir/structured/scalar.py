@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilefoundry.ir.structured.kinds import COMPARISONS, BinaryKind, ScalarKind, SpecialKind, UnaryKind, cost_of
+from tilefoundry.ir.structured.kinds import COMPARISONS, ScalarKind, SpecialKind, UnaryKind, cost_of
 from tilefoundry.ir.types.dim import Atom, Dim, atoms_of, bounds_of, highest, is_nonnegative, substitute
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.utils.graph import postorder
@@ -191,7 +191,7 @@ def literal(value: float, dtype: DType) -> Literal:
 def position(index: Dim, dtype: DType = DType.i64) -> Scalar:
     """An integer expression cast to `dtype`. The node itself is i32 or i64, whichever is sure to hold it."""
     low, high = bounds_of(index)
-    held = DType.i32 if dtype is not DType.i64 and -(2**31) <= low and high < 2**31 else DType.i64
+    held = DType.i32 if dtype is not DType.i64 and low >= -(2**31) and high < 2**31 else DType.i64
     return convert(literal(index, held) if isinstance(index, int) else Position(index, held), dtype)
 
 

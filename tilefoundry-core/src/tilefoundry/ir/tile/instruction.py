@@ -118,7 +118,8 @@ class Instruction:
 
     def _mismatch(self, call: TensorCall) -> str | None:
         if len(call.operands) != len(self.operands):
-            return f"it takes ({', '.join(operand.name for operand in self.operands)}), and got {len(call.operands)} operands"
+            names = ", ".join(operand.name for operand in self.operands)
+            return f"it takes ({names}), and got {len(call.operands)} operands"
         for operand, value in zip(self.operands, call.operands, strict=True):
             if operand.role == "scalar" and not isinstance(value, int | DimExpr):
                 return f"{operand.name} must be an integer expression"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -23,14 +24,16 @@ _LARGEST_SIZE = 2**62
 _memoized = lru_cache(maxsize=1 << 13)  # a program asks the same few questions about sizes over and over
 
 
-def _operator(function: Callable[[Any, Any], Dim], reflected: bool = False) -> Callable[[DimExpr, Dim], Dim]:
+def _operator(compute: Callable[[DimExpr, Dim], Dim]) -> Callable[[DimExpr, Dim], Dim]:
+    """Makes a method take any integer, and leave tensors and floats to the other operand."""
+
     def method(self: DimExpr, other: Dim) -> Dim:
         if not isinstance(other, DimExpr):
             try:
                 other = operator.index(other)
             except (TypeError, ProgramError):
                 return NotImplemented  # type: ignore[no-any-return]
-        return function(other, self) if reflected else function(self, other)
+        return compute(self, other)
 
     return method
 
@@ -41,14 +44,39 @@ class DimExpr:
     __slots__ = ()
     __array_ufunc__ = None
 
-    __add__ = __radd__ = _operator(lambda a, b: _add(a, b))
-    __sub__ = _operator(lambda a, b: _add(a, -b))
-    __rsub__ = _operator(lambda a, b: _add(a, -b), reflected=True)
-    __mul__ = __rmul__ = _operator(lambda a, b: _multiply(a, b))
-    __floordiv__ = _operator(lambda a, b: floordiv(a, b))
-    __rfloordiv__ = _operator(lambda a, b: floordiv(a, b), reflected=True)
-    __mod__ = _operator(lambda a, b: a - b * floordiv(a, b))
-    __rmod__ = _operator(lambda a, b: a - b * floordiv(a, b), reflected=True)
+    @_operator
+    def __add__(self, other: Dim) -> Dim:
+        return _add(self, other)
+
+    @_operator
+    def __sub__(self, other: Dim) -> Dim:
+        return _add(self, -other)
+
+    @_operator
+    def __rsub__(self, other: Dim) -> Dim:
+        return _add(other, -self)
+
+    @_operator
+    def __mul__(self, other: Dim) -> Dim:
+        return _multiply(self, other)
+
+    @_operator
+    def __floordiv__(self, other: Dim) -> Dim:
+        return floordiv(self, other)
+
+    @_operator
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return floordiv(other, self)
+
+    @_operator
+    def __mod__(self, other: Dim) -> Dim:
+        return self - other * floordiv(self, other)
+
+    @_operator
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - self * floordiv(other, self)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Dim:
         return _multiply(self, -1)
@@ -66,19 +94,19 @@ class DimExpr:
         return self.text
 
     @property
+    @abstractmethod
     def text(self) -> str:
         """The expression as Python source."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def bounds(self) -> tuple[int, int]:
         """The lowest and highest value that it can take, both included."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def atoms(self) -> frozenset[Atom]:
         """Every atom in it, at any depth."""
-        raise NotImplementedError
 
 
 class Atom(DimExpr):
@@ -400,7 +428,7 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 @_memoized
 def linear_in(dim: Dim, atom: Atom) -> tuple[Dim, Dim] | None:
-    """`(stride, rest)` such that `dim` is `stride * atom + rest` and neither mentions `atom`; None if there are none."""
+    """`(stride, rest)` such that `dim` is `stride * atom + rest` and neither mentions `atom`, if there are any."""
     if atom not in atoms_of(dim):
         return 0, dim
     stride, rest = divide_terms(dim, atom)

@@ -73,7 +73,8 @@ class _Assembler:
             name = self.fresh_name(region.kind.value)
             lowering = Lowering(self.target, lambda: f"{name}_{len(lowering.kernels)}")
             self.lowered[region] = name, lowering
-            plan, chain = self.planned.plans[region], None
+            plan = self.planned.plans[region]
+            chain: Stmt | None = None
             for each in reversed(plan.ranges):
                 with lowering.host.block() as launches:
                     each.chosen.family.lower(region, each.chosen.plan, lowering)

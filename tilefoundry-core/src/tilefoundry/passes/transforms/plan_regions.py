@@ -23,7 +23,8 @@ def show_plans(planned: PlannedFunction) -> str:
         plan = planned.plans[region]
         for each in plan.ranges:
             sizes = f" for {each.sizes.lowest} <= {plan.size} <= {each.sizes.highest}" if len(plan.ranges) > 1 else ""
-            yield f"plan{sizes}: {each.chosen.family.name} {print_part(each.chosen.plan)}, best of {len(each.candidates)}"
+            chosen = each.chosen
+            yield f"plan{sizes}: {chosen.family.name} {print_part(chosen.plan)}, best of {len(each.candidates)}"
 
     return show_regions(planned.fused, notes)
 

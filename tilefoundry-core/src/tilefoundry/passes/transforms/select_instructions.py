@@ -1,4 +1,4 @@
-"""Lets the backend put its own instructions in place of neutral statements. Those that it leaves are emitted as they are."""
+"""Lets the backend put its own instructions in place of neutral statements. The rest are emitted as they are."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ class GeneralAttention(KernelFamily):
         return [Candidate(self, plan, attention_metrics(region, plan, facts, sizes, _INSTRUCTIONS_PER_FMA))]
 
     def lower(self, region: AttentionRegion, plan: AttentionPlan, lowering: Lowering) -> None:
-        """Flash attention: the running maximum and sum of each row stand in for the scores, which are never all kept."""
+        """Flash attention: the running maximum and sum of each row stand in for the scores seen so far."""
         queries = region.queries.extent
         heads = [axis.extent for axis in region.batch] + ([] if plan.whole_group else [region.group.extent])
         scores = product(axis.extent for axis in (*region.batch, region.group, region.queries, region.keys))
@@ -88,7 +88,7 @@ def _at_batch(region: AttentionRegion, point: dict[Axis, Dim]) -> AttentionRegio
 
 
 def _is_scaling(score: Scalar) -> bool:
-    """Whether it only multiplies by a positive number. That is cheaper to redo than to store, and keeps -inf as it is."""
+    """Whether it only multiplies by a positive number. That is cheaper to redo than to store, and keeps -inf."""
     score = unconverted(score)
     if not isinstance(score, Apply) or score.kind is not BinaryKind.MUL:
         return isinstance(score, Input)

@@ -135,10 +135,19 @@ class BlockedGemm:
         in_place = self._sums_in_target(output, rows, columns, builder)
         summed_rows = _summed_rows(region, geometry)
         shape = (summed_rows, columns.size)
-        sums = [in_place] if in_place else [
-            Tile(builder.scratch("sums", region.accumulator, summed_rows * geometry.block_n), 0, shape, (geometry.block_n, 1))
-            for _ in output.rhs
-        ]  # fmt: skip
+        sums = (
+            [in_place]
+            if in_place
+            else [
+                Tile(
+                    builder.scratch("sums", region.accumulator, summed_rows * geometry.block_n),
+                    0,
+                    shape,
+                    (geometry.block_n, 1),
+                )
+                for _ in output.rhs
+            ]
+        )
         # A depth of 0 still takes one trip, to write the zeros.
         trips = (
             1

@@ -15,7 +15,7 @@ from tilefoundry.planning.general.blocking import (
     instructions_of,
     is_contiguous,
     task_count,
-)  # fmt: skip
+)
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.metrics import CostEstimate, MemoryUse, PlanMetrics, makespan
 from tilefoundry.planning.plans import MapPlan, OperatorPlan

@@ -23,7 +23,7 @@ from tilefoundry.planning.general.blocking import (
     instructions_of,
     is_contiguous,
     task_count,
-)  # fmt: skip
+)
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.metrics import CostEstimate, ExchangeFootprint, MemoryUse, PlanMetrics, makespan
 from tilefoundry.planning.plans import ParallelReductionPlan, RowPlan
@@ -103,7 +103,7 @@ def _splits_well(region: RowRegion, plan: RowPlan, facts: TileFacts) -> bool:
 
 
 def _split(region: RowRegion, parts: int, partials: Buffer) -> tuple[RowRegion, RowRegion]:
-    """A region that reduces each part of the first stage's outer axis, and one that goes on from the partial results."""
+    """A region that reduces each part of the first stage's outer axis, and one that goes on from their results."""
     stage = region.stages[0]
     assert stage.combiner
     outer = stage.axes[0]

@@ -5,6 +5,13 @@ from tilefoundry.target.hardware.loader import document_from, find_document, loa
 from tilefoundry.target.hardware.schema import FactSpec, HardwareSchema
 
 __all__ = [
-    "Architecture", "Device", "Document", "Fact", "FactSpec", "HardwareSchema", "document_from", "find_document",
+    "Architecture",
+    "Device",
+    "Document",
+    "Fact",
+    "FactSpec",
+    "HardwareSchema",
+    "document_from",
+    "find_document",
     "load_document",
-]  # fmt: skip
+]

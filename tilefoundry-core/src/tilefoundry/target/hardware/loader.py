@@ -22,7 +22,7 @@ _LEAF_KEYS = ("value", "unit", "origin", "source", "conditions", "status")
 def find_document(name: str | os.PathLike[str], document_type: type[_D]) -> _D:
     """An installed document by its ID, or any document by its path."""
     installed = current_manager().registry("hardware document")
-    path = installed.find(name) or Path(name).expanduser()
+    path = installed.find(os.fspath(name)) or Path(name).expanduser()
     if not path.is_file() and path.suffix != ".toml":
         known = [each for each in installed.names() if isinstance(load_document(installed[each]), document_type)]
         fix = (

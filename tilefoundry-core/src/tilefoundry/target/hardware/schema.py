@@ -22,7 +22,7 @@ _TYPE_NAMES = {
 
 @attrs.frozen
 class FactSpec:
-    """`type` is int, float, bool, str, or tuple for a list of strings. An optional fact may be unavailable or absent."""
+    """`type` is int, float, bool, str, or tuple for a list of strings. An optional fact may be left out."""
 
     type: type
     unit: str
@@ -31,7 +31,8 @@ class FactSpec:
     def admits(self, value: Any) -> bool:
         if self.type in (int, float):
             return type(value) in (int, self.type) and 0 < value < math.inf
-        return type(value) is self.type and (self.type is not tuple or all(isinstance(item, str) for item in value))
+        items = value if isinstance(value, tuple) else ()
+        return type(value) is self.type and all(isinstance(item, str) for item in items)
 
 
 @attrs.frozen

@@ -9,9 +9,8 @@ from tilefoundry_cpu.tile.nodes import RuntimeCall
 def emit_launch(stmt: Launch, printer: CpuPrinter) -> None:
     words = [f"{{.address = {printer.address(tile)}}}" for tile in stmt.buffers]
     words += [f"{{.number = {printer.index(scalar)}}}" for scalar in stmt.scalars]
-    printer.line(
-        f"TF_LAUNCH({stmt.kernel}, {printer.index(stmt.grid)}, {printer.index(stmt.work)}, {', '.join(words) or '{0}'});"
-    )
+    tasks, cycles = printer.index(stmt.grid), printer.index(stmt.work)
+    printer.line(f"TF_LAUNCH({stmt.kernel}, {tasks}, {cycles}, {', '.join(words) or '{0}'});")
 
 
 def emit_runtime_call(stmt: RuntimeCall, printer: CpuPrinter) -> None:

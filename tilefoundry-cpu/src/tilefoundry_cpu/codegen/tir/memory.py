@@ -13,10 +13,8 @@ _ARENAS = {StorageKind.GMEM: "call->arena", StorageKind.SMEM: "scratch"}
 
 def emit_allocate(stmt: Allocate, printer: CpuPrinter) -> None:
     assert stmt.offset is not None
-    element = printer.element_types[stmt.buffer.dtype]
-    printer.line(
-        f"{element} *const {stmt.buffer} = ({element} *)({_ARENAS[stmt.buffer.storage]} + {printer.grouped(stmt.offset)});"
-    )
+    element, arena = printer.element_types[stmt.buffer.dtype], _ARENAS[stmt.buffer.storage]
+    printer.line(f"{element} *const {stmt.buffer} = ({element} *)({arena} + {printer.grouped(stmt.offset)});")
 
 
 def emit_check_index(stmt: CheckIndex, printer: CpuPrinter) -> None:

@@ -72,9 +72,9 @@ def _across_lanes(stmt: Reduce, loops: LaneLoops, printer: CpuPrinter) -> None:
 
     def write(first: Dim, count: str | None, copy: int) -> None:
         joined = _joined(stmt, sums[copy], loops.inputs(first, count), printer)
-        printer.line(
-            f"{sums[copy]} = {f'tf_select_{held}(tf_first_lanes({count}), {joined}, {sums[copy]})' if count else joined};"
-        )
+        if count:
+            joined = f"tf_select_{held}(tf_first_lanes({count}), {joined}, {sums[copy]})"
+        printer.line(f"{sums[copy]} = {joined};")
 
     reduced = [axis for axis in loops.outer_axes if stmt.dst.strides[axis] == 0]
     with loops.over([axis for axis in loops.outer_axes if axis not in reduced]):

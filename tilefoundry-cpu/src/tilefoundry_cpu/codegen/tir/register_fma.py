@@ -97,6 +97,7 @@ def _write_step(shape: _Shape, printer: CpuPrinter) -> None:
         for address in addresses[:: max(64 // (width * shape.rhs.bytes), 1)]:
             printer.line(f"__builtin_prefetch((const char *)({address}) + {_PREFETCH_BYTES});")
     uses_dot = shape.lhs is DType.bf16
+    multiply = "tf_dot_pairs" if uses_dot else "tf_fma"
     for half in range(2 if shape.paired and not uses_dot else 1):
         if uses_dot:
             left = [f"vu32 a{row} = tf_broadcast_pair(a + {row} * a_row);" for row in range(shape.rows)]
@@ -118,9 +119,7 @@ def _write_step(shape: _Shape, printer: CpuPrinter) -> None:
                 printer.line(line)
                 for inner in range(len(kept)):
                     row, vector = (outer, inner) if keeps_right else (inner, outer)
-                    printer.line(
-                        f"c{row}_{vector} = {'tf_dot_pairs' if uses_dot else 'tf_fma'}(a{row}, b{vector}, c{row}_{vector});"
-                    )
+                    printer.line(f"c{row}_{vector} = {multiply}(a{row}, b{vector}, c{row}_{vector});")
 
 
 def _load_rhs(shape: _Shape, vector: int, address: str, half: int) -> str:

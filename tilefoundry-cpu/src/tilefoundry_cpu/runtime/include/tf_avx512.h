@@ -9,9 +9,9 @@ TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & 
 TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
 TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
 TF_INLINE vf32 tf_sqrt_f32(vf32 x) { return _mm512_sqrt_ps(x); }
-TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
-TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC); }
-TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)); }
+TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC)); }
+TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)); }
 TF_INLINE int tf_any(vi32 mask) { return tf_mask_bits(mask); }
 TF_INLINE vf32 tf_scale_or_zero(vf32 x, vf32 biased, vi32 zero) {
   return _mm512_scalef_ps((vf32)(~zero & (vi32)x), biased - TF_EXPONENT_BIAS);

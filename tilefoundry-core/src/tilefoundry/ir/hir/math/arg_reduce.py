@@ -14,7 +14,7 @@ from tilefoundry.ir.types.dim import highest
 from tilefoundry.utils.arrays import Array
 
 
-@register_op("arg_reduce")
+@register_op("_arg_reduce")
 @attrs.frozen
 class ArgReduce(Op):
     """The i64 position of the first largest, or smallest, element along an axis. NaN beats every number."""

@@ -18,7 +18,7 @@ _LOGICAL = (BinaryKind.LOGICAL_AND, BinaryKind.LOGICAL_OR)
 _BITWISE = (BinaryKind.BITWISE_AND, BinaryKind.BITWISE_OR, BinaryKind.BITWISE_XOR)
 
 
-def _power(base: Array, exponent: Array) -> Array:
+def _power(base: Array, exponent: Array) -> Any:
     if base.dtype.kind == "f":
         # Dense operands keep NumPy from taking x ** 0.5 as a square root, which differs at -inf and -0.
         return np.power(*map(np.array, np.broadcast_arrays(base[..., None], exponent[..., None])))[..., 0]

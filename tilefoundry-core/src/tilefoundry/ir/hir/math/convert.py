@@ -10,7 +10,7 @@ from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
 
 
-@register_op("convert")
+@register_op("_convert")
 @attrs.frozen
 class Convert(Op):
     """A cast between floats that a kernel may leave unrounded, as it may any op's result."""

@@ -70,12 +70,12 @@ class Attention(Op):
     def expand(self, q: Traced, k: Traced, v: Traced, mask: Traced | None = None) -> Any:
         wide, depth = q.dtype.compute, q.shape[3]
         k, v = (ops.repeat_interleave(x, q.shape[1] // x.shape[1] if x.shape[1] != 0 else 1, 1) for x in (k, v))
-        scale = ops.rsqrt(ops.dim_value(depth, wide)) if self.scale is None else self.scale
+        scale = ops.rsqrt(ops._dim_value(depth, wide)) if self.scale is None else self.scale
         scores = ops.matmul(q, ops.transpose(k, (0, 1, 3, 2)), out_dtype=wide) * scale
         if mask is not None:
             scores = ops.where(mask, scores, -math.inf) if mask.dtype is DType.bool else scores + narrow(mask, wide)
         if self.causal:
-            scores = ops.causal_mask(scores)
+            scores = ops._causal_mask(scores)
         peak = ops.reduce(scores, -1, kind="max")
         weights = ops.exp(scores - ops.where(peak == -math.inf, 0, peak))
         mass = ops.reduce(weights, -1, kind="sum")

@@ -12,7 +12,7 @@ from tilefoundry.ir.types import TensorType
 from tilefoundry.utils.arrays import Array
 
 
-@register_op("causal_mask")
+@register_op("_causal_mask")
 @attrs.frozen
 class CausalMask(Op):
     """Scores [..., queries, keys] with -inf for each key after its query. The last query goes with the last key."""

@@ -11,7 +11,7 @@ from tilefoundry.ir.types.dim import Dim
 from tilefoundry.utils.arrays import Array
 
 
-@register_op("dim_value")
+@register_op("_dim_value")
 @attrs.frozen
 class DimValue(Op):
     """A size as a scalar tensor. It is what a dim expression becomes next to a tensor."""

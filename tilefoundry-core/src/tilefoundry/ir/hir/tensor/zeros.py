@@ -26,7 +26,7 @@ class Zeros(Op):
         return TensorType(self.shape, self.dtype)
 
     def reference(self) -> Array:
-        return np.zeros(self.shape, self.dtype.numpy)  # type: ignore[arg-type]
+        return np.zeros(self.shape, self.dtype.numpy)  # type: ignore[type-var]
 
     def structure(self, result: TensorType) -> StructuredForm:
         return StructuredForm(axes_over(self.shape), literal(0, self.dtype))
