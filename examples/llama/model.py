@@ -7,7 +7,10 @@ from tilefoundry.dsl import ConstTensor, Tensor, tf
 
 
 def llama(config, dtype, stored):
-    """The model, computing in `dtype`. `stored(name)` is the dtype of a weight in the checkpoint.
+    """The model. `stored(name)` is the dtype of a weight in the checkpoint.
+
+    `dtype` is that of the cache and of the products' operands. The residual stream is always f32: it is small, and
+    rounding it in every layer would be most of the error.
 
     Each weight is cast where it is used. A cast that narrows runs once, at load; one that widens stays in the kernel,
     so that f32 arithmetic on a bf16 checkpoint still reads only two bytes for each weight.
@@ -22,10 +25,10 @@ def llama(config, dtype, stored):
     frequencies = np.array(config.frequencies * 2, np.float32)
 
     def linear(x, weight):
-        return x @ tf.transpose(tf.cast(weight, dtype), (1, 0))
+        return tf.matmul(tf.cast(x, dtype), tf.transpose(tf.cast(weight, dtype), (1, 0)), out_dtype="f32")
 
     def normalize(x, weight):
-        return tf.rms_norm(x, tf.cast(weight, dtype), config.eps)
+        return tf.rms_norm(x, tf.cast(weight, "f32"), config.eps)
 
     def make_layer(index):
         def weight(name, *shape):
@@ -35,7 +38,7 @@ def llama(config, dtype, stored):
         class Layer:
             @func
             def step(
-                x: Tensor[(NEW, hidden), dtype],
+                x: Tensor[(NEW, hidden), "f32"],
                 past: Tensor[(PAST,), "i32"],
                 cos: Angles,
                 sin: Angles,
@@ -53,7 +56,7 @@ def llama(config, dtype, stored):
                 h = normalize(x, attention_norm)
                 q, k, v = [tf.reshape(linear(h, w), (1, NEW, -1, size)) for w in (wq, wk, wv)]
                 q, k = tf.rope(q, k, cos, sin, tf.arange(NEW))
-                q, k, v = [tf.transpose(each, (0, 2, 1, 3)) for each in (q, k, v)]
+                q, k, v = [tf.transpose(tf.cast(each, dtype), (0, 2, 1, 3)) for each in (q, k, v)]
 
                 cache = tf.insert_slice(cache, tf.stack(k, v, axis=1), (index, 0, 0, PAST, 0))
                 keys, values = [cache[None, index, part, :, : PAST + NEW] for part in (0, 1)]
@@ -69,11 +72,11 @@ def llama(config, dtype, stored):
     class Head:
         @func
         def logits(
-            x: Tensor[(1, hidden), dtype],
+            x: Tensor[(1, hidden), "f32"],
             norm: ConstTensor[(hidden,), stored("head.norm")],
             table: ConstTensor[(config.vocabulary, hidden), stored("head.table")],
         ):
-            return tf.matmul(normalize(x, norm), tf.transpose(tf.cast(table, dtype), (1, 0)), out_dtype="f32")[0]
+            return linear(normalize(x, norm), table)[0]
 
     @module(entry="step")
     class Llama:
@@ -93,7 +96,7 @@ def llama(config, dtype, stored):
             """
             angles = (tf.arange(NEW, "f32") + PAST)[:, None] * frequencies
             cos, sin = tf.cos(angles), tf.sin(angles)
-            x = tf.cast(tf.gather(embedding, new, axis=0), dtype)
+            x = tf.cast(tf.gather(embedding, new, axis=0), "f32")
             for layer in layers:
                 x, cache = layer(x, past, cos, sin, cache)
             logits = head(x[-1:])
