@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--foreign", action="store_true", help="run the CPU's kernel tests on the ISAs that the host lacks"
+    )
+    parser.addoption(
+        "--programs", type=int, default=0, help="how many random programs to compile, if not the usual few"
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["TILEFOUNDRY_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("TILEFOUNDRY_NUM_THREADS", None)

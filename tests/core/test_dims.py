@@ -1,0 +1,58 @@
+"""The integer algebra simplifies aggressively, so it is checked against Python's own arithmetic."""
+
+import itertools
+import operator
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tilefoundry import DimVar, TileFoundryError
+from tilefoundry.ir.structured.form import delinearize, linearize, row_major
+from tilefoundry.ir.types.dim import Axis, bounds_of, ceildiv, evaluate_dim, is_nonnegative, maximum, minimum
+
+N = DimVar("n", 0, 6)
+ROW, COLUMN = Axis("row", N), Axis("column", 4)
+POINTS = [{N: n, ROW: row, COLUMN: column} for n in range(6) for row, column in itertools.product(range(n), range(4))]
+OPERATIONS = [(each, each) for each in (operator.add, operator.sub, operator.mul)] + [(minimum, min), (maximum, max)]
+DIVISIONS = [(operator.floordiv, operator.floordiv), (operator.mod, operator.mod), (ceildiv, lambda a, b: -(-a // b))]
+
+
+def leaf(dim):
+    return dim, [evaluate_dim(dim, point) for point in POINTS]
+
+
+def combine(operation, left, right):
+    return operation[0](left[0], right[0]), list(map(operation[1], left[1], right[1]))
+
+
+divisors = st.sampled_from([1, 2, 3, 4, 6, 8, N, N + 1, N * 2]).map(leaf)
+expressions = st.recursive(
+    (st.integers(-5, 9) | st.sampled_from([N, ROW, COLUMN])).map(leaf),
+    lambda inner: (
+        st.builds(combine, st.sampled_from(OPERATIONS), inner, inner)
+        | st.builds(combine, st.sampled_from(DIVISIONS), inner, divisors)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=600)
+@given(expressions)
+def test_simplification_bounds_and_proofs_are_sound(expression):
+    dim, values = expression
+    assert [evaluate_dim(dim, point) for point in POINTS] == values
+    assert bounds_of(dim)[0] <= min(values) and max(values) <= bounds_of(dim)[1]
+    assert not is_nonnegative(dim - min(values) - 1)
+
+
+def test_a_reshape_and_its_inverse_cancel():
+    shape, offset = (3, N, 4), Axis("offset", 12 * N)
+    assert linearize(delinearize(offset, shape), row_major(shape)) is offset
+    assert delinearize(ROW * 4 + COLUMN, (N, 4)) == (ROW, COLUMN)
+
+
+@pytest.mark.parametrize("arguments", [("n", 4, 4), ("n", -1, 4), ("n", 0, 2.5), (3, 0, 4)])
+def test_a_bad_dim_var_is_refused(arguments):
+    with pytest.raises(TileFoundryError, match="DimVar"):
+        DimVar(*arguments)

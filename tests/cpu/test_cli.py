@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from click.testing import CliRunner
+
+from tests.support.programs import ROOT, random_array
+from tilefoundry.cli import main
+
+MLP = str(ROOT / "examples" / "gated_mlp.py")
+HEADER = "from tilefoundry import *\nfrom tilefoundry.dsl import *\nN = DimVar('n', 1, 9)\n"
+NESTED = """
+@module
+class Outer:
+    @module
+    class inner:
+        @func
+        def scale(x: Tensor[(N,), "bf16"], w: ConstTensor[(), "bf16"]):
+            return x * w
+@func
+def other(x: Tensor[(2,), "i32"]):
+    return x, x
+print("noise")
+"""
+
+
+def tilefoundry(*args, status=0):
+    result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.stderr if status else result.stdout
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my file.py").write_text(HEADER + NESTED)
+    return "my file.py"
+
+
+def test_run_checks_and_times():
+    assert "matches the evaluator" in tilefoundry("run", MLP)
+    report = json.loads(tilefoundry("run", MLP, "--dim", "tokens=3", "--json"))
+    assert report["matches"] and report["outputs"] == [{"shape": [3, 576], "dtype": "f32"}]
+    assert report["gflop_per_s"] * report["time_s"] * 1e9 == pytest.approx(3 * 2 * 3 * 576 * 1536, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "inputs", [["all.npz"], ["all.safetensors"], ["w=two.npy", "first.npy"], ["first.npy", "two.npy"]]
+)
+def test_run_reads_and_writes_files(source, inputs):
+    x, w = random_array((5,), "bf16"), np.array(2, random_array((), "bf16").dtype)
+    np.save("first.npy", x)
+    np.save("two.npy", w)
+    np.savez("all.npz", x=x, w=w)
+    safetensors.numpy.save_file({"x": x, "w": w}, "all.safetensors")
+    options = [word for each in inputs for word in ("--input", each)]
+    report = json.loads(
+        tilefoundry("run", f"{source}:Outer.inner.scale", *options, "--output", "y.safetensors", "--json")
+    )
+    assert (report["dims"], report["random_inputs"]) == ({"n": 5}, [])
+    assert (safetensors.numpy.load_file("y.safetensors")["out0"] == x * w).all()
+
+
+def test_a_failed_check_fails_the_run(source, monkeypatch):
+    monkeypatch.setattr("tilefoundry.runtime.RuntimeModule.__call__", lambda self, x: (x, x + 1))
+    assert "differs from the evaluator" in tilefoundry("run", f"{source}:other", status=1)
+
+
+@pytest.mark.parametrize(
+    "stage, text",
+    [("hir", "tf.silu("), ("regions", "packed_gemm"), ("tir", "kernel contraction0_0("), ("source", "TF_KERNEL(")],
+)
+def test_compile_emits_each_stage(stage, text):
+    assert text in tilefoundry("compile", MLP, "--emit", stage, "--target", "cpu:neon", "--dim", "tokens=64")
+
+
+@pytest.mark.parametrize(
+    "args, status, message",
+    [
+        (["run", "absent.py"], 2, "no file"),
+        (["run", "my file.py"], 1, "several programs: Outer, other"),
+        (["run", "my file.py:Outer"], 1, "has no entry"),
+        (["run", "my file.py:othr"], 1, "did you mean 'other'"),
+        (["run", "my file.py:other", "--target", "tpu"], 1, "no backend named 'tpu'"),
+        (["run", "my file.py:other", "--dim", "n"], 2, "NAME=SIZE"),
+        (["run", "my file.py:other", "--output", "y.npy"], 2, "use .npz"),
+        (["run", "my file.py:other", "--input", "my file.py"], 1, "not a .npy"),
+        (["run", "my file.py:Outer.inner", "--dim", "n=9"], 1, "its range"),
+        (["compile", "my file.py:other", "--emit", "ptx"], 2, "--emit"),
+    ],
+)
+def test_mistakes(source, args, status, message):
+    assert message in tilefoundry(*args, status=status)
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [("def f(:", "SyntaxError"), ("import absent", "ModuleNotFoundError"), ("Tensor[(2,), 'f33']", "unknown dtype")],
+)
+def test_a_broken_file_shows_its_line(tmp_path, text, message):
+    (tmp_path / "bad.py").write_text(HEADER + text)
+    output = tilefoundry("compile", tmp_path / "bad.py", status=1)
+    assert message in output and "bad.py:4" in output and text in output
+
+
+def test_targets():
+    assert "cpu:host" in tilefoundry("targets")
+    assert "cpu.tile.panel_fma" in tilefoundry("targets", "cpu")
+    assert json.loads(tilefoundry("targets", "cpu", "--json"))["device"]["facts"]["cores"]["origin"] == "measured"
+
+
+def test_clearing_the_cache_spares_other_files(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEFOUNDRY_CACHE_DIR", str(tmp_path))
+    assert "map0" in tilefoundry("compile", f"{source}:other")
+    assert json.loads(tilefoundry("cache", "--json"))["entries"] == 2
+    tilefoundry("cache", "clear")
+    assert [path.name for path in tmp_path.iterdir()] == [source]
