@@ -34,6 +34,11 @@ def test_references(body, expected):
     assert_array_equal(program(body, X)(X), expected)
 
 
+def test_numbers_with_no_tensor_beside_them_keep_their_kind():
+    results = program(lambda x: (tf.where(x > 0, 1, 0), tf.where(x > 0, 1, 0.5)), X)(X)
+    assert [result.dtype for result in results] == [np.int64, np.float32]
+
+
 def test_it_rounds_after_each_op():
     x = np.array([256], DType.bf16.numpy)
     assert program(lambda x: x + 1 - x, x)(x) == 0

@@ -47,6 +47,7 @@ def merge_heads_and_project(q, k, w):
         (lambda x, g, w: tf.rms_norm(x, g) @ w, [(N, 8), (8,), (8, 9)], ["row", "contraction"]),
         (spelled_out_attention, [HEADS] * 3, ["attention"]),
         (merge_heads_and_project, [HEADS, (1, 2, N, 16), (64, 8)], ["attention", "contraction"]),
+        (lambda q: -tf.reshape(tf.transpose(tf.attention(q, q, q), (0, 2, 1, 3)), (N, 64)), [HEADS], ["attention"]),
         (lambda x: (tf.exp(x), x * 2)[1], [(8,)], ["map"]),
     ],
 )

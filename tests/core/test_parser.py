@@ -28,7 +28,7 @@ def test_what_involves_no_tensor_is_ordinary_python():
             if number == 1 and not config.flip:
                 continue
             first += max(number, 1) / math.sqrt(x.shape[-1])
-        if x.dtype is DType.f32:
+        if x.dtype is DType.f32 and M > 0 and M + 1 != M:
             return first + last
         return undefined_and_never_reached
 
@@ -101,6 +101,8 @@ BAD_BODIES = [
     ("return y", "'y' is not defined"),
     ("return 3", "expected a tensor"),
     ("return tf.zeros((N,))", "cannot be read from the shapes"),
+    ("return x if N == 3 else -x", "only at call time"),
+    ("return x * (1 / N)", "only at call time"),
     ("x[0] = 1", "insert_slice"),
     ("tf.relu(x)", "not used"),
     ("y = x", "returns nothing"),

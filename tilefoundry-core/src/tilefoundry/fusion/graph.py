@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import attrs
 
-from tilefoundry.ir.structured import Scalar, StructuredForm, UpdateForm, Value, literal
-from tilefoundry.ir.structured.access import loads_in
-from tilefoundry.ir.structured.scalar import Load, at
-from tilefoundry.ir.types.dim import Axis, Dim, product
+from tilefoundry.ir.structured import (
+    BinaryKind,
+    Scalar,
+    StructuredForm,
+    UpdateForm,
+    Value,
+    apply,
+    literal,
+    position,
+    select,
+)
+from tilefoundry.ir.structured.access import atoms_in, loads_in
+from tilefoundry.ir.structured.scalar import Checked, Load, at
+from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, product
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.graph import postorder, unique
 
@@ -35,7 +45,7 @@ class Node(Value):
         return max(self.loops, key=lambda loop: loop.depth, default=None)
 
     def element(self, indices: tuple[Dim, ...]) -> Scalar:
-        return literal(0, self.dtype) if 0 in self.shape else Load(self, indices)
+        return _still_checked(literal(0, self.dtype), indices) if 0 in self.shape else Load(self, indices)
 
 
 @attrs.define(eq=False, repr=False, kw_only=True)
@@ -50,7 +60,9 @@ class Table(Node):
     array: Array
 
     def element(self, indices: tuple[Dim, ...]) -> Scalar:
-        return literal(self.array.item(), self.dtype) if self.array.size == 1 else super().element(indices)
+        if self.array.size != 1:
+            return super().element(indices)
+        return _still_checked(literal(self.array.item(), self.dtype), indices)
 
 
 @attrs.frozen
@@ -91,10 +103,10 @@ class Computed(Node):
     def is_map(self) -> bool:
         return isinstance(self.form, StructuredForm) and self.form.combiner is None
 
-    def body_at(self, indices: Iterable[Dim]) -> Scalar:
+    def body_at(self, indices: Sequence[Dim]) -> Scalar:
         assert isinstance(self.form, StructuredForm)
         moved = {axis: index for axis, index in zip(self.form.axes, indices, strict=True) if index is not axis}
-        return at(self.form.body, moved)
+        return _still_checked(at(self.form.body, moved), indices)
 
     def element(self, indices: tuple[Dim, ...]) -> Scalar:
         return self.body_at(indices) if self.is_view else super().element(indices)
@@ -132,3 +144,11 @@ class Graph:
     def nodes(self) -> list[Node]:
         """The nodes that the outputs need, inputs first."""
         return postorder(self.outputs, lambda node: node.inputs)
+
+
+def _still_checked(element: Scalar, indices: Sequence[Dim]) -> Scalar:
+    """An element that does not depend on an index must still fail when that index is out of range."""
+    checks = {atom for index in indices for atom in atoms_of(index) if isinstance(atom, Checked)}
+    for lost in sorted(checks - atoms_in(element), key=str) if checks else ():
+        element = select(apply(BinaryKind.CMP_GE, position(lost), position(0)), element, element)
+    return element

@@ -52,7 +52,7 @@ def _best_strides(node: Node, loads: list[Load]) -> tuple[Dim, ...]:
     if 2 <= len(leading) <= _MOST_PERMUTED:
         for order in itertools.permutations(leading):
             stride_of = dict(zip((*order, last), row_major([node.shape[axis] for axis in (*order, last)]), strict=True))
-            strides = tuple(stride_of.get(axis, 0) for axis in range(len(node.shape)))
+            strides = tuple(stride_of.get(axis, 1) for axis in range(len(node.shape)))
             if not any(divides_an_axis(linearize(load.indices, strides)) for load in loads):
                 return strides
     return row_major(node.shape)

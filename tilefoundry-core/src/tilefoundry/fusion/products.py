@@ -54,8 +54,11 @@ def bare_epilogue(node: Computed) -> Epilogue:
 def find_epilogue(node: Computed, is_private: Callable[[Node], bool], layouts: Layouts) -> Epilogue | None:
     """The map `node` as the epilogue of products that only it reads, each element once."""
     assert isinstance(node.form, StructuredForm)
-    loads = loads_in(node.form)
-    indexed = {load.source for load in index_loads(dims_in(node.form))}
+    if not any(is_private(each) and is_product(each) for each in node.inputs):
+        return None
+    axes, (whole, element) = split_axes(node.form.axes, (node.form.body, Load(node, indices_of(node.form.axes))))
+    loads = loads_in(whole)
+    indexed = {load.source for load in index_loads(dims_in(whole))}
     sources = [load.source for load in loads]
     sites = [
         load
@@ -66,12 +69,12 @@ def find_epilogue(node: Computed, is_private: Callable[[Node], bool], layouts: L
         and is_product(load.source)
     ]
     for site in sites:
-        inverse = _invert(site, node.form.axes)
+        inverse = _invert(site, axes)
         if inverse is None:
             continue
         together = [each for each in sites if each is site or _are_siblings(site, each)]
-        body = replaced(node.form.body, {each: Input(number, each.dtype) for number, each in enumerate(together)})
-        body, target = substituted((body, Load(node, indices_of(node.form.axes))), inverse)
+        body = replaced(whole, {each: Input(number, each.dtype) for number, each in enumerate(together)})
+        body, target = substituted((body, element), inverse)
         if not divides_an_axis(layouts.locate(target).offset):
             return Epilogue(tuple(each.source for each in together), body, target)
     return None

@@ -7,16 +7,18 @@ import builtins
 import copy
 import functools
 import itertools
+import operator
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
 from tilefoundry.ir.hir.trace import build, is_tensor
 from tilefoundry.ir.hir.traced import Traced
-from tilefoundry.ir.types.dim import DimExpr, maximum, minimum
+from tilefoundry.ir.types.dim import DimExpr, bounds_of, maximum, minimum
 from tilefoundry.utils.errors import ProgramError, Span, TileFoundryError, suggest
 
 _OVERLOADED_BUILTINS = ("min", "max", "abs", "round")
+_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
 
 def op_function(name: str) -> Callable[..., Any]:
@@ -47,8 +49,25 @@ def _not(operand: Any) -> Any:
     return build("logical_not", operand) if is_tensor(operand) else not operand
 
 
+def _compare(name: str, left: Any, right: Any) -> Any:
+    """Sizes compare only if every call would give the same answer."""
+    sides = (left, right)
+    if not any(isinstance(side, DimExpr) for side in sides) or not all(
+        isinstance(side, int | DimExpr) for side in sides
+    ):
+        return getattr(operator, name)(left, right)
+    low, high = bounds_of(left - right)
+    answers = {getattr(operator, name)(each, 0) for each in (low, min(max(0, low), high), high)}
+    if len(answers) > 1:
+        raise ProgramError(
+            f"how {left} compares with {right} is known only at call time",
+            fix="compare tensors, as in tf.arange(n) < 3, and choose with tf.where",
+        )
+    return answers.pop()
+
+
 class _OverloadLogic(ast.NodeTransformer):
-    """Python cannot overload `and`, `or`, `not` or a chain of comparisons, so they become calls."""
+    """Logic and comparisons become calls: Python cannot overload the first, and `==` on sizes is structural."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         name = "logical_and" if isinstance(node.op, ast.And) else "logical_or"
@@ -64,15 +83,18 @@ class _OverloadLogic(ast.NodeTransformer):
         return ast.copy_location(ast.Call(ast.Name("__not__", ast.Load()), [self.visit(node.operand)], []), node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if len(node.ops) == 1:
+        if len(node.ops) == 1 and type(node.ops[0]) not in _COMPARISONS:
             return self.generic_visit(node)
+        if len(node.ops) == 1:
+            args = [ast.Constant(_COMPARISONS[type(node.ops[0])]), *map(self.visit, (node.left, *node.comparators))]
+            return ast.copy_location(ast.Call(ast.Name("__compare__", ast.Load()), args, []), node)
         links = zip(node.ops, itertools.pairwise([node.left, *node.comparators]), strict=True)
         chain = ast.BoolOp(ast.And(), [ast.copy_location(ast.Compare(a, [op], [b]), node) for op, (a, b) in links])
         return self.visit_BoolOp(ast.copy_location(chain, node))
 
 
 _BUILTINS = vars(builtins) | {name: op_function(name) for name in _OVERLOADED_BUILTINS}
-_BUILTINS |= {"__boolean__": _boolean, "__not__": _not}
+_BUILTINS |= {"__boolean__": _boolean, "__not__": _not, "__compare__": _compare}
 
 
 class Scope:

@@ -61,7 +61,8 @@ def _from_torch(tensor: Any, name: str) -> Array:
     torch = sys.modules["torch"]
     if not tensor.is_cpu:
         raise ArgumentError(f"{name} is on the device {tensor.device}, not in host memory", fix="pass its .cpu()")
-    tensor = tensor.detach().resolve_neg()
+    if tensor.requires_grad or tensor.is_neg():
+        tensor = tensor.detach().resolve_neg()
     try:
         if tensor.dtype is torch.bfloat16:
             return tensor.view(torch.int16).numpy().view(bfloat16())  # type: ignore[no-any-return]

@@ -74,7 +74,7 @@ class PanelGemm(BlockedGemm):
                 lhs, {region.rows: rows, padded: Window(depth.start, ceildiv(depth.size, 2) * 2)}, dtype
             )
         windows = {region.rows: rows, region.depth: depth}
-        if dtype is DType.bf16 and not ((load := stored_load(lhs)) and is_contiguous(load, region.depth)):
+        if not ((load := stored_load(lhs)) and is_contiguous(load, region.depth)):
             return builder.staged(lhs, windows, dtype)
         return builder.operand(lhs, windows, [dtype])
 

@@ -116,8 +116,9 @@ def build(name: str, /, *args: Any, **keywords: Any) -> Any:
 def _call(op: Op, operands: Sequence[Any], trace: Trace) -> Any:
     tensors = [unwrap(operand) if is_tensor(operand) else None for operand in operands]
     dtypes = [Traced(tensor).dtype if tensor else None for tensor in tensors]
+    widest = DType.f32 if any(isinstance(operand, float) for operand in operands) else None
     args = tuple(
-        tensor or as_operand(operand, op.number_dtype(position, dtypes))
+        tensor or as_operand(operand, op.number_dtype(position, dtypes) or widest)
         for position, (tensor, operand) in enumerate(zip(tensors, operands, strict=True))
     )
     return wrap(Call(op.infer(*(arg.type for arg in args)), args, op, span=trace.span))

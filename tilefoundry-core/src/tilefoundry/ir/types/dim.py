@@ -90,6 +90,14 @@ class DimExpr:
     if not TYPE_CHECKING:
         __bool__ = __float__ = _unknown
 
+    def __truediv__(self, other: object) -> Any:
+        return self._unknown() if isinstance(other, int | float | DimExpr) else NotImplemented
+
+    __rtruediv__ = __truediv__
+
+    def __deepcopy__(self, memo: object) -> DimExpr:
+        return self  # a copy would not be the interned one
+
     def __repr__(self) -> str:
         return self.text
 

@@ -9,14 +9,26 @@ from tilefoundry.fusion.regions import AttentionRegion, RegionKind
 from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, apply, literal, position, select
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.kinds import SpecialKind
-from tilefoundry.ir.structured.scalar import Apply, Input, Literal, Load, unconverted, with_inputs
+from tilefoundry.ir.structured.scalar import (
+    Apply,
+    Guard,
+    Input,
+    Literal,
+    Load,
+    loads_of,
+    nodes_of,
+    replaced,
+    unconverted,
+    with_inputs,
+)
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.stmts import Barrier
 from tilefoundry.ir.tir.tile_stmts import Mma
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, maximum, minimum, product, substitute
+from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, ceildiv, highest, maximum, minimum, product, substitute
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.family import Candidate, KernelFamily, Refusal, SizeRange, typical
+from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.metrics import CostEstimate, MemoryUse, PlanMetrics, RegionMetrics, makespan
 from tilefoundry.planning.plans import AttentionPlan
@@ -139,7 +151,7 @@ class _Task:
         key = self._operand(region.key, keys, region.depth).permuted((1, 0))
         self._multiply(self._tile("scores", keys.size), self._tile("query", region.depth.extent), key, -1)
         element = self._at("scores", region.keys - keys.start)
-        score = with_inputs(region.score, [element])
+        score = with_inputs(self._with_masks_transposed(keys), [element])
         if not _is_scaling(region.score):
             self._assign(element, score, over_keys)
             score = element
@@ -151,6 +163,19 @@ class _Task:
         self._assign(self._at("new_peak"), self._at("peak"))
         self._assign(self._at("new_peak"), score, over_keys, Combiner.MAX)
         return score
+
+    def _with_masks_transposed(self, keys: Window) -> Scalar:
+        """The score, with each mask that runs along the keys read from a copy that runs the way the block does."""
+        region = self.region
+        if not self.plan.queries_innermost or any(isinstance(node, Guard) for node in nodes_of(region.score)):
+            return region.score
+        copies: dict[Scalar, Scalar] = {}
+        for load in loads_of(region.score):
+            if is_contiguous(load, region.keys) and region.queries in atoms_of(load.offset):
+                buffer = self.builder.scratch("mask", load.dtype, self.plan.key_block * self.room)
+                copy = copies[load] = buffer[(region.keys - keys.start) * self.room + self.row]
+                self._assign(copy, load, {region.keys: keys})
+        return replaced(region.score, copies)
 
     def _soften(self, keys: Window, score: Scalar) -> None:
         """Turn the block's scores into weights, and scale what came before to the new maximum."""

@@ -3,10 +3,11 @@
 
 TF_INLINE vf32 tf_from_bf16(vu16 x) { return (vf32)(tf_widen_halves(x) << 16); }
 TF_INLINE vu16 tf_to_bf16(vf32 x) { return tf_narrow_words(tf_bf16_bits(x) >> 16); }
-TF_INLINE vi32 tf_from_i8(vi8 x) { return __builtin_convertvector(x, vi32); }
-TF_INLINE vi8 tf_to_i8(vi32 x) { return __builtin_convertvector(x, vi8); }
-TF_INLINE vi32 tf_from_u8(vu8 x) { return __builtin_convertvector(x, vi32); }
-TF_INLINE vu8 tf_to_u8(vi32 x) { return __builtin_convertvector(x, vu8); }
+/* Bytes go by way of halves, since gcc converts a lane at a time when the width changes fourfold. */
+TF_INLINE vi32 tf_from_u8(vu8 x) { return (vi32)tf_widen_halves(__builtin_convertvector(x, vu16)); }
+TF_INLINE vu8 tf_to_u8(vi32 x) { return __builtin_convertvector(tf_narrow_words((vu32)x & 0xff), vu8); }
+TF_INLINE vi32 tf_from_i8(vi8 x) { return (tf_from_u8((vu8)x) ^ 0x80) - 0x80; }
+TF_INLINE vi8 tf_to_i8(vi32 x) { return (vi8)tf_to_u8(x); }
 TF_INLINE vi32 tf_from_mask(vu8 x) { return tf_from_u8(x) != 0; }
 TF_INLINE vu8 tf_to_mask(vi32 x) { return tf_to_u8(x & 1); }
 

@@ -19,7 +19,7 @@ class Where(Op):
     """`input` where `condition` holds, and `other` elsewhere."""
 
     def number_dtype(self, position: int, others: Sequence[DType | None]) -> DType | None:
-        return DType.bool if position == 0 else others[1] or others[2] or DType.f32
+        return DType.bool if position == 0 else others[1] or others[2]
 
     def infer(self, condition: TensorType, input: TensorType, other: TensorType) -> TensorType:
         if condition.dtype is not DType.bool:
