@@ -44,7 +44,7 @@ def test_a_changed_global_or_callee_gets_its_own_result(tmp_path):
         run_script(tmp_path / "f.py", SCRIPT.format(constant=constant, callee=callee)) for constant, callee in versions
     ]
     assert outputs == ["2.0", "3.0", "-3.0", "2.0"]
-    assert len(cache.entries()) == 3 + 1  # and the thread pool
+    assert len(cache.entries()) == 3 + 2  # and the thread pool, and the declarations that call it
 
 
 def test_a_new_compiler_or_plugin_version_builds_again(tmp_path, monkeypatch):

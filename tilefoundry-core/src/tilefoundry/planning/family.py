@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import attrs
 
 from tilefoundry.fusion.regions import RegionKind
-from tilefoundry.ir.types.dim import Dim, bounds_of
+from tilefoundry.ir.types.dim import Dim
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.metrics import RegionMetrics
 from tilefoundry.planning.plans import OperatorPlan
@@ -20,7 +20,9 @@ _TYPICAL_SIZE = 512  # what a size is planned for when its range says no better
 
 def typical(size: Dim) -> int:
     """The number to plan for, in place of a size that is known only at the call."""
-    low, high = bounds_of(size)
+    if isinstance(size, int):
+        return max(size, 1)
+    low, high = size.bounds
     return max(low, min(high, _TYPICAL_SIZE), 1)
 
 

@@ -119,6 +119,8 @@ class TileBuilder(StmtBuilder):
         self, target: Load, body: Scalar, windows: Windows, *, where: Dim = 0, combiner: Combiner | None = None
     ) -> None:
         """`target = body` at each point of the windows, which run from outer to inner. A combiner joins it in."""
+        if any(window.size == 0 for window in windows.values()):
+            return
         axes, (target, body, where) = self._localized(windows, (target, body, where))
         self.emit_tiles(axes, target, body if is_nonnegative(where) else Guard(where, body, _KEEP), combiner)
 

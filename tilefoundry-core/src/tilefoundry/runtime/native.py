@@ -4,10 +4,27 @@ from __future__ import annotations
 
 import os
 import tempfile
+from pathlib import Path
 from typing import Any
 
-from tilefoundry.codegen.cache import cache_directory
+from tilefoundry.codegen.cache import cache_directory, cached
 from tilefoundry.utils.errors import CompileError
+
+
+def foreign_interface(declarations: str) -> Any:
+    """A cffi FFI for some C declarations. It is kept in cffi's precompiled form, which needs no C parser to load."""
+    import cffi
+
+    def precompile() -> bytes:
+        ffi: Any = cffi.FFI()
+        ffi.cdef(declarations)
+        ffi.set_source("declarations", None)
+        with tempfile.TemporaryDirectory() as folder:
+            return Path(ffi.compile(folder)).read_bytes()
+
+    names: dict[str, Any] = {}
+    exec(cached(["cffi", cffi.__version__, declarations], precompile), names)
+    return names["ffi"]
 
 
 def load_library(ffi: Any, binary: bytes, flags: int = 0) -> Any:

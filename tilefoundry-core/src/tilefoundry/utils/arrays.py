@@ -37,7 +37,7 @@ def has_torch_tensor(values: Iterable[object]) -> bool:
 def as_array(value: Any, name: str) -> Array:
     """An array over the same memory as `value`, the argument called `name`."""
     if isinstance(value, np.ndarray | np.generic):
-        if isinstance(value, np.ma.MaskedArray):
+        if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):  # it is slow to import
             raise ArgumentError(f"{name} is a masked array, whose mask would be lost", fix="pass its .filled()")
         return np.asarray(value)
     if has_torch_tensor((value,)):

@@ -144,14 +144,10 @@ class PanelGemm(BlockedGemm):
         if odd_lanes != 0:
             with builder.when(odd_lanes - 1):
                 builder.assign(target, zero, whole([step, panel, lane, member]) | {panel: Window(panels, 1)})
-        for own_steps, members, exists in ((Window(0, steps), group, 0), (Window(steps, 1), 1, odd_row - 1)):
+        for own_steps, members in ((Window(0, steps), group), (Window(steps, odd_row), 1)):
             for own_panels, lanes in ((Window(0, panels), width), (Window(panels, 1), odd_lanes)):
-                with builder.when(exists):
-                    builder.assign(
-                        target,
-                        body,
-                        {step: own_steps, panel: own_panels, lane: Window(0, lanes), member: Window(0, members)},
-                    )
+                windows = {step: own_steps, panel: own_panels, lane: Window(0, lanes), member: Window(0, members)}
+                builder.assign(target, body, windows)
 
 
 def _group(dtype: DType) -> int:

@@ -13,9 +13,10 @@ from tilefoundry.ir.tir.prim_function import PrimFunction
 from tilefoundry.ir.types.dim import evaluate_dim
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.runtime import Invocation
-from tilefoundry.runtime.native import load_library
+from tilefoundry.runtime.native import foreign_interface, load_library
 from tilefoundry.utils.arrays import Array, aligned_bytes
 from tilefoundry.utils.errors import IndexRangeError, TileFoundryError
+from tilefoundry_cpu.codegen.generator import runtime_headers
 from tilefoundry_cpu.target import CpuTarget
 
 _SCRATCH_ALIGNMENT = 128  # threads' scratch memories share no pair of cache lines
@@ -33,13 +34,7 @@ def load(linked: Linked, target: CpuTarget, emulate: bool) -> CpuExecutable:
 
 @cache
 def _ffi() -> Any:
-    import cffi
-
-    from tilefoundry_cpu.codegen.generator import runtime_headers
-
-    ffi = cffi.FFI()
-    ffi.cdef(re.sub(r"^#.*", "", runtime_headers()["tf_call.h"], flags=re.MULTILINE))
-    return ffi
+    return foreign_interface(re.sub(r"^#.*", "", runtime_headers()["tf_call.h"], flags=re.MULTILINE))
 
 
 class CpuExecutable:
