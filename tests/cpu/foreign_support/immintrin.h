@@ -16,8 +16,10 @@
 #define _mm512_cvtepi32_epi16(x) __builtin_convertvector((vu32)(x), vu16)
 #define _mm512_cvtph_ps(x) EACH_OF_16(vf32, result[lane] = _cvtsh_ss(((vu16)(x))[lane]))
 #define _mm512_cvtps_ph(x, mode) EACH_OF_16(vu16, result[lane] = _cvtss_sh((x)[lane], mode))
-#define MASKED_LOAD(type, element, mask, address) EACH_OF_16(type, if (mask >> lane & 1) result[lane] = ((const element *)address)[lane])
-#define MASKED_STORE(type, element, address, mask, x) EACH_OF_16(type, if (mask >> lane & 1) ((element *)address)[lane] = ((type)x)[lane])
+#define MASKED_LOAD(type, element, mask, address) \
+  EACH_OF_16(type, if (mask >> lane & 1) result[lane] = ((const element *)address)[lane])
+#define MASKED_STORE(type, element, address, mask, x) \
+  EACH_OF_16(type, if (mask >> lane & 1)((element *)address)[lane] = ((type)x)[lane])
 #define _mm512_maskz_loadu_epi32(...) MASKED_LOAD(vu32, uint32_t, __VA_ARGS__)
 #define _mm256_maskz_loadu_epi16(...) MASKED_LOAD(vu16, uint16_t, __VA_ARGS__)
 #define _mm512_mask_storeu_epi32(...) MASKED_STORE(vu32, uint32_t, __VA_ARGS__)
@@ -25,4 +27,5 @@
 
 /* SIMDe multiplies by exp2, which overflows where the instruction does not. */
 #undef _mm512_scalef_ps
-#define _mm512_scalef_ps(x, n) EACH_OF_16(vf32, result[lane] = (n)[lane] != (n)[lane] ? NAN : ldexpf((x)[lane], (n)[lane]))
+#define _mm512_scalef_ps(x, n) \
+  EACH_OF_16(vf32, result[lane] = (n)[lane] != (n)[lane] ? NAN : ldexpf((x)[lane], (n)[lane]))

@@ -22,7 +22,8 @@ static char *fenced(int64_t size) {
 }
 
 int main(int argc, char **argv) {
-  const int64_t threads = number(), arena = number(), scratch = number(), count = number(), passed = number(), constants = number();
+  const int64_t threads = number(), arena = number(), scratch = number(), count = number(), passed = number(),
+                constants = number();
   int64_t scalars[count + 1], sizes[passed + constants];
   void *buffers[passed + constants];
   for (int at = 0; at < count; at++) scalars[at] = number();

@@ -72,7 +72,8 @@ static int run_share(int self, int owner) {
   for (int count = 0;;) {
     uint64_t share = atomic_load_explicit(&workers[owner].share, memory_order_relaxed);
     if (next_of(share) >= end_of(share) || self >= threads_of(share)) return count;
-    if (!atomic_compare_exchange_weak(&workers[owner].share, &share, self == owner ? share + 1 : share - 0x10000)) continue;
+    if (!atomic_compare_exchange_weak(&workers[owner].share, &share, self == owner ? share + 1 : share - 0x10000))
+      continue;
     const int64_t chunk = self == owner ? next_of(share) : end_of(share) - 1;
     char *scratch = job.call->scratch + self * job.call->scratch_bytes;
     job.kernel(job.args, chunk * job.tasks / job.chunks, (chunk + 1) * job.tasks / job.chunks, scratch, job.call);

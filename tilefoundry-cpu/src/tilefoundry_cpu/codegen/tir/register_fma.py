@@ -13,6 +13,7 @@ from tilefoundry_cpu.tile.nodes import RegisterFma
 _STRIDES = ("a_row", "a_step", "b_panel", "b_step")
 _FEW_ROWS = 3  # up to which the right operand comes from memory too slowly for the hardware's prefetcher alone
 _PREFETCH_BYTES = 512
+_LONG_DEPTH = 128  # steps from which a tile's operands come from beyond L2, and a few prefetches are lost in its time
 
 
 @attrs.frozen
@@ -74,6 +75,8 @@ def _write(shape: _Shape, printer: CpuPrinter, name: str) -> None:
                 printer.line(f"const int64_t {each} = {value};")
         for row in range(shape.rows):
             printer.line(f"vf32 {', '.join(f'c{row}_{vector} = {{0}}' for vector in range(shape.vectors))};")
+        if shape.rows > _FEW_ROWS:
+            _write_prefetches(shape, printer)
         if shape.rows > _FEW_ROWS and not shape.paired:
             printer.line('_Pragma("GCC unroll 2")')
         with printer.block(f"for (; steps > 0; steps--, a += {1 + shape.paired} * a_step, b += b_step)"):
@@ -85,6 +88,15 @@ def _write(shape: _Shape, printer: CpuPrinter, name: str) -> None:
         for row, vector in cells:
             part = _part(shape, vector)
             printer.line(f"tf_store{part[0]}_f32(c + {row} * c_row + {vector * lanes}, c{row}_{vector}{part[1]});")
+
+
+def _write_prefetches(shape: _Shape, printer: CpuPrinter) -> None:
+    """Ask for the sums that the tile ends on, and for the start of the rows that the next strip begins with."""
+    row_bytes = shape.vectors * printer.simd.lanes * DType.f32.bytes
+    with printer.block(f"if (steps >= {_LONG_DEPTH})"):
+        for row in range(shape.rows):
+            printer.line(f"tf_prefetch(c + {row} * c_row, {row_bytes});")
+            printer.line(f"tf_prefetch(a + {shape.rows + row} * a_row, 64);")
 
 
 def _write_step(shape: _Shape, printer: CpuPrinter) -> None:

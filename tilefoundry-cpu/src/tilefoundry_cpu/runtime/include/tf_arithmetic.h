@@ -10,7 +10,8 @@ TF_INLINE vf64 tf_select_f64(vi32 mask, vf64 a, vf64 b) { return (vf64)tf_select
 
 /* Each lane trades places with the one `distance` away, which folds a vector in log2(lanes) steps. */
 #define TF_PARTNER(lane) x[lane ^ distance]
-#define TF_SWAP(name) TF_INLINE v##name tf_swap_##name(v##name x, int distance) { return (v##name){TF_LANE_LIST(TF_PARTNER)}; }
+#define TF_SWAP(name) \
+  TF_INLINE v##name tf_swap_##name(v##name x, int distance) { return (v##name){TF_LANE_LIST(TF_PARTNER)}; }
 TF_SWAP(f32) TF_SWAP(f64) TF_SWAP(i32) TF_SWAP(i64)
 
 TF_INLINE vf32 tf_max_f32(vf32 a, vf32 b) { return (vf32)((vi32)tf_upper(b, a) | (b != b)); }

@@ -19,8 +19,12 @@ TF_INLINE vu16 tf_narrow_words(vu32 x) {
 TF_INLINE vf32 tf_from_f16(vu16 x) { return _mm256_cvtph_ps((__m128i)x); }
 TF_INLINE vu16 tf_to_f16(vf32 x) { return (vu16)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
-TF_INLINE vu32 tf_read_words(const void *address, int count) { return (vu32)_mm256_maskload_ps(address, (__m256i)tf_first_lanes(count)); }
-TF_INLINE void tf_write_words(void *address, vu32 x, int count) { _mm256_maskstore_ps(address, (__m256i)tf_first_lanes(count), (vf32)x); }
+TF_INLINE vu32 tf_read_words(const void *address, int count) {
+  return (vu32)_mm256_maskload_ps(address, (__m256i)tf_first_lanes(count));
+}
+TF_INLINE void tf_write_words(void *address, vu32 x, int count) {
+  _mm256_maskstore_ps(address, (__m256i)tf_first_lanes(count), (vf32)x);
+}
 TF_PARTIAL_BY_LANES(halves, vu16, uint16_t)
 
 /* Shuffles within 128-bit halves are cheaper here, so only the last round crosses them. */
@@ -42,7 +46,8 @@ TF_INLINE void tf_transpose_square(vf32 rows[8]) {
 }
 
 TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {
-  const vf32 ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b), cd = _mm256_unpacklo_ps(c, d) + _mm256_unpackhi_ps(c, d);
+  const vf32 ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b),
+             cd = _mm256_unpacklo_ps(c, d) + _mm256_unpackhi_ps(c, d);
   const vf32 halves = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee);
   return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
 }

@@ -22,16 +22,28 @@ TF_INLINE vu16 tf_narrow_words(vu32 x) { return (vu16)_mm512_cvtepi32_epi16((__m
 TF_INLINE vf32 tf_from_f16(vu16 x) { return _mm512_cvtph_ps((__m256i)x); }
 TF_INLINE vu16 tf_to_f16(vf32 x) { return (vu16)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
-TF_INLINE vu32 tf_read_words(const void *address, int count) { return (vu32)_mm512_maskz_loadu_epi32(tf_first_bits(count), address); }
-TF_INLINE void tf_write_words(void *address, vu32 x, int count) { _mm512_mask_storeu_epi32(address, tf_first_bits(count), (__m512i)x); }
-TF_INLINE vu16 tf_read_halves(const void *address, int count) { return (vu16)_mm256_maskz_loadu_epi16(tf_first_bits(count), address); }
-TF_INLINE void tf_write_halves(void *address, vu16 x, int count) { _mm256_mask_storeu_epi16(address, tf_first_bits(count), (__m256i)x); }
+TF_INLINE vu32 tf_read_words(const void *address, int count) {
+  return (vu32)_mm512_maskz_loadu_epi32(tf_first_bits(count), address);
+}
+TF_INLINE void tf_write_words(void *address, vu32 x, int count) {
+  _mm512_mask_storeu_epi32(address, tf_first_bits(count), (__m512i)x);
+}
+TF_INLINE vu16 tf_read_halves(const void *address, int count) {
+  return (vu16)_mm256_maskz_loadu_epi16(tf_first_bits(count), address);
+}
+TF_INLINE void tf_write_halves(void *address, vu16 x, int count) {
+  _mm256_mask_storeu_epi16(address, tf_first_bits(count), (__m256i)x);
+}
 
 #define tf_transpose_square tf_transpose_by_zips
 
 TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {
-  const vf32 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b), cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
-  const union { vf32 whole; tf_four part[4]; } sums = {_mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee)};
+  const vf32 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b),
+             cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+  const union {
+    vf32 whole;
+    tf_four part[4];
+  } sums = {_mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee)};
   return (sums.part[0] + sums.part[1]) + (sums.part[2] + sums.part[3]);
 }
 

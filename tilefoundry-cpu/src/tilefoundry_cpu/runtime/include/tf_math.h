@@ -11,7 +11,8 @@
 
 TF_INLINE vf32 tf_horner(vf32 x, const float *coefficients, int count) {
   vf32 sum = tf_splat_f32(coefficients[count - 1]);
-  _Pragma("GCC unroll 8") for (int term = count - 2; term >= 0; term--) sum = tf_fma(sum, x, tf_splat_f32(coefficients[term]));
+  _Pragma("GCC unroll 8") for (int term = count - 2; term >= 0; term--) sum =
+      tf_fma(sum, x, tf_splat_f32(coefficients[term]));
   return sum;
 }
 #define TF_POLYNOMIAL(x, ...) tf_horner(x, (const float[]){__VA_ARGS__}, sizeof (float[]){__VA_ARGS__} / sizeof(float))
@@ -109,8 +110,10 @@ TF_INLINE vf32 tf_tanh_f32(vf32 x) {
 /* Below 1 it is an odd series. From 1 to 4, log(erfc) is nearly a parabola. */
 TF_INLINE vf32 tf_erf_f32(vf32 x) {
   const vf32 size = tf_abs_f32(x), z = x * x, t = tf_lower(tf_splat_f32(4), size) - 1.0f;
-  const vf32 near = TF_POLYNOMIAL(z, 0.128379166f, -0.37612626f, 0.112836003f, -0.0268544443f, 0.00518953567f, -0.000802084222f, 7.88912294e-05f);
-  const vf32 far = TF_POLYNOMIAL(t, -1.84960556f, -2.63896608f, -0.843127549f, -0.0414586402f, 0.00981067773f, -0.00176051201f, 0.000166680155f);
+  const vf32 near = TF_POLYNOMIAL(z, 0.128379166f, -0.37612626f, 0.112836003f, -0.0268544443f, 0.00518953567f,
+                                  -0.000802084222f, 7.88912294e-05f);
+  const vf32 far = TF_POLYNOMIAL(t, -1.84960556f, -2.63896608f, -0.843127549f, -0.0414586402f, 0.00981067773f,
+                                 -0.00176051201f, 0.000166680155f);
   return tf_with_sign_of(tf_select_f32(size < 1.0f, tf_fma(size, near, size), 1.0f - tf_exp_f32(far)), x);
 }
 

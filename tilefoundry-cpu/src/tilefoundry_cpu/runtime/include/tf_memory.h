@@ -51,6 +51,11 @@ TF_ACCESS(i8, int8_t, vi8, vi32, tf_from_i8, tf_to_i8, bytes, vu8)
 TF_ACCESS(u8, uint8_t, vu8, vi32, tf_from_u8, tf_to_u8, bytes, vu8)
 TF_ACCESS(bool, uint8_t, vu8, vi32, tf_from_mask, tf_to_mask, bytes, vu8)
 
+/* Every cache line that so many bytes touch, however they are aligned. */
+TF_INLINE void tf_prefetch(const void *address, int bytes) {
+  _Pragma("GCC unroll 8") for (int at = 0; at <= bytes; at += 64) __builtin_prefetch((const char *)address + at);
+}
+
 /* A pair is two bf16 values in one word, the first in the low half. */
 TF_INLINE vu32 tf_load_pairs(const uint16_t *address) { return (vu32)tf_load_i32((const int32_t *)address); }
 TF_INLINE vf32 tf_first_of_pairs(vu32 pairs) { return (vf32)(pairs << 16); }

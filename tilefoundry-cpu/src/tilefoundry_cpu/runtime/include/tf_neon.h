@@ -1,8 +1,12 @@
 #pragma once
 #include <arm_neon.h>
 
-TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) { return (vf32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
-TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return (vf32)vbslq_f32((uint32x4_t)mask, (float32x4_t)a, (float32x4_t)b); }
+TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) {
+  return (vf32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) {
+  return (vf32)vbslq_f32((uint32x4_t)mask, (float32x4_t)a, (float32x4_t)b);
+}
 TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return tf_select_f32(a > b, a, b); }
 TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return tf_select_f32(a < b, a, b); }
 TF_INLINE vf32 tf_sqrt_f32(vf32 x) { return (vf32)vsqrtq_f32((float32x4_t)x); }
@@ -27,6 +31,7 @@ TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {
 
 #ifdef TF_ISA_NEON_BF16
 TF_INLINE vf32 tf_dot_pairs(vu32 a, vu32 b, vf32 c) {
-  return (vf32)vbfdotq_f32((float32x4_t)c, vreinterpretq_bf16_u32((uint32x4_t)a), vreinterpretq_bf16_u32((uint32x4_t)b));
+  return (vf32)vbfdotq_f32((float32x4_t)c, vreinterpretq_bf16_u32((uint32x4_t)a),
+                           vreinterpretq_bf16_u32((uint32x4_t)b));
 }
 #endif

@@ -1,8 +1,8 @@
 /* Vectors of TF_LANES elements, and what can be said about them without naming an instruction.
  *
  * Each ISA's header then defines: tf_fma, tf_select_f32, tf_upper and tf_lower (which give their second argument if
- * either is NaN), sqrt, floor, ceil and round, tf_any, tf_scale_or_zero, the 16-bit conversions, partial loads and stores of
- * words, tf_transpose_square and tf_sum_each.
+ * either is NaN), sqrt, floor, ceil and round, tf_any, tf_scale_or_zero, the 16-bit conversions, partial loads and
+ * stores of words, tf_transpose_square and tf_sum_each.
  */
 #pragma once
 
@@ -24,7 +24,8 @@ typedef float tf_four __attribute__((vector_size(16)));
 #elif TF_LANES == 8
 #define TF_LANE_LIST(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
 #else
-#define TF_LANE_LIST(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
+#define TF_LANE_LIST(f) \
+  f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
 #endif
 
 #ifdef __clang__
