@@ -15,6 +15,8 @@ from tilefoundry_cpu.tile.nodes import THREAD, WIDENED, RegisterFma, is_dense
 from tilefoundry_cpu.tile.row_blocks import for_row_blocks
 
 _MOST_VECTORS = 8  # independent sums that keep two FMA pipes of latency 4 busy
+# Shallow tiles overlap each other, so they need no width for that; and their rows stream best in short turns.
+_SHALLOW, _SHALLOW_ROW_BYTES = 8, 128
 
 
 def tile_vectors(facts: SimdFacts, rows: int) -> int:
@@ -73,6 +75,8 @@ def _lower(acc: Tile, lhs: Tile, panels: Tile, accumulate: Dim, paired: bool, co
     builder = StmtBuilder(context.fresh_name)
     rows, columns = acc.shape
     vectors = tile_vectors(facts, min(max(highest(rows), 1), facts.tile_rows))
+    if highest(panels.shape[1]) <= _SHALLOW:
+        vectors = min(vectors, max(_SHALLOW_ROW_BYTES // (facts.lanes * panels.dtype.bytes), facts.tile_vectors))
 
     def row_block(first_row: Dim, height: int) -> None:
         def emit(first: Dim, count: Dim, vectors: int) -> None:

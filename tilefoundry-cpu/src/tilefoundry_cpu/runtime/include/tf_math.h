@@ -11,8 +11,9 @@
 
 TF_INLINE vf32 tf_horner(vf32 x, const float *coefficients, int count) {
   vf32 sum = tf_splat_f32(coefficients[count - 1]);
-  _Pragma("GCC unroll 8") for (int term = count - 2; term >= 0; term--) sum =
-      tf_fma(sum, x, tf_splat_f32(coefficients[term]));
+  _Pragma("GCC unroll 8") for (int term = count - 2; term >= 0; term--) {
+    sum = tf_fma(sum, x, tf_splat_f32(coefficients[term]));
+  }
   return sum;
 }
 #define TF_POLYNOMIAL(x, ...) tf_horner(x, (const float[]){__VA_ARGS__}, sizeof (float[]){__VA_ARGS__} / sizeof(float))
