@@ -1,4 +1,4 @@
-"""Machines. Each installed backend's Target class, such as `CpuTarget`, is an attribute of this module."""
+"""Machines. Each installed backend's Target class is an attribute of this module."""
 
 from typing import Any
 
