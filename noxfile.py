@@ -25,6 +25,21 @@ def foreign(session: nox.Session) -> None:
 
 
 @nox.session
+def fuzz(session: nox.Session) -> None:
+    """Compare 5,000 random programs with the evaluator, a tenth of them under AddressSanitizer."""
+    session.install(*DISTRIBUTIONS, *TEST_TOOLS)
+    session.run("python", "-m", "tests.cpu.fuzz", *session.posargs)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Write the table of ops again."""
+    session.install(DISTRIBUTIONS[0])
+    with open("docs/ops.md", "w", encoding="utf-8") as page:
+        session.run("python", "-m", "tilefoundry.dsl", "table", stdout=page, stderr=None)
+
+
+@nox.session
 def wheels(session: nox.Session) -> None:
     """Build each distribution's wheel into dist/."""
     session.run("python", "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", *DISTRIBUTIONS)

@@ -1,4 +1,4 @@
-"""A Hugging Face checkpoint of the Llama family: its sizes, its weights under the model's names, and its tokenizer."""
+"""A Hugging Face checkpoint of the Llama or Qwen family: its sizes, its weights under our names, and its tokenizer."""
 
 from __future__ import annotations
 
@@ -21,7 +21,13 @@ _LAYER_WEIGHTS = {
     "gate": "mlp.gate_proj",
     "up": "mlp.up_proj",
     "down": "mlp.down_proj",
+    "query.norm": "self_attn.q_norm",
+    "key.norm": "self_attn.k_norm",
 }
+
+
+_LAYER_BIASES = {"query.bias": "self_attn.q_proj", "key.bias": "self_attn.k_proj", "value.bias": "self_attn.v_proj"}
+_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 
 
 class CheckpointError(Exception):
@@ -30,7 +36,10 @@ class CheckpointError(Exception):
 
 @dataclass(frozen=True)
 class Config:
-    """`frequencies` are the rotary ones, in radians for each position."""
+    """`frequencies` are the rotary ones, in radians for each position.
+
+    Qwen2 adds a bias to queries, keys and values. Qwen3 normalises each head of the queries and the keys.
+    """
 
     vocabulary: int
     hidden: int
@@ -43,19 +52,24 @@ class Config:
     eps: float
     frequencies: tuple[float, ...]
     tied: bool
+    qkv_bias: bool = False
+    head_norm: bool = False
 
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> Config:
         """From the content of config.json. What the model would get wrong is refused."""
         supported = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "sliding_window": None}
-        if raw.get("model_type") not in ("llama", "mistral"):
-            raise CheckpointError(f"this example runs llama and mistral models, not {raw.get('model_type')!r}")
+        family = raw.get("model_type")
+        if family not in _FAMILIES:
+            raise CheckpointError(f"this example runs {', '.join(_FAMILIES)} models, not {family!r}")
+        if family.startswith("qwen") and not raw.get("use_sliding_window"):
+            del supported["sliding_window"]  # which is then stated, and unused
         for key, value in (supported | {"quantization_config": None}).items():
             if raw.get(key, value) != value:
                 raise CheckpointError(f"this example needs {key} = {value!r}, and the model has {raw[key]!r}")
         try:
             heads = raw["num_attention_heads"]
-            head_size = raw.get("head_dim") or raw["hidden_size"] // heads
+            head_size = raw.get("head_dim") or (128 if family == "qwen3" else raw["hidden_size"] // heads)
             return cls(
                 vocabulary=raw["vocab_size"],
                 hidden=raw["hidden_size"],
@@ -68,6 +82,8 @@ class Config:
                 eps=raw.get("rms_norm_eps", 1e-6),
                 frequencies=_frequencies(raw, head_size),
                 tied=raw.get("tie_word_embeddings", False),
+                qkv_bias=family == "qwen2",
+                head_norm=family == "qwen3",
             )
         except KeyError as error:
             raise CheckpointError(f"config.json has no {error}") from None
@@ -102,10 +118,8 @@ class Checkpoint:
         alias = {"embedding": "model.embed_tokens.weight", "head.norm": "model.norm.weight"}
         alias["head.table"] = alias["embedding"] if self.config.tied else "lm_head.weight"
         for layer in range(self.config.layers):
-            alias |= {
-                f"layer{layer}.{ours}": f"model.layers.{layer}.{theirs}.weight"
-                for ours, theirs in _LAYER_WEIGHTS.items()
-            }
+            for kind, names in (("weight", _LAYER_WEIGHTS), ("bias", _LAYER_BIASES)):
+                alias |= {f"layer{layer}.{ours}": f"model.layers.{layer}.{own}.{kind}" for ours, own in names.items()}
         self.weights = SafetensorsResource(self.folder, alias=alias)
         ends = self._json("generation_config.json").get("eos_token_id", raw.get("eos_token_id"))
         self.end_tokens = frozenset(ends if isinstance(ends, list) else [ends]) - {None}

@@ -1,4 +1,4 @@
-"""A Llama-family decoder. One function serves the prompt and each later token."""
+"""A Llama, Mistral, Qwen2 or Qwen3 decoder. One function serves the prompt and each later token."""
 
 import numpy as np
 
@@ -34,8 +34,34 @@ def llama(config, dtype, stored):
         def weight(name, *shape):
             return ConstTensor[shape, stored(f"layer{index}.{name}")]
 
+        def finisher(name, count):
+            """What the family does to the heads of a projection, as a module with the weight that it needs."""
+            Heads = Tensor[(1, NEW, count, size), "f32"]
+
+            @module
+            class Finish:
+                @func
+                def apply(x: Heads):
+                    return x
+
+                if config.qkv_bias:
+
+                    @func
+                    def apply(x: Heads, bias: weight(f"{name}.bias", count * size)):
+                        return x + tf.reshape(tf.cast(bias, "f32"), (count, size))
+
+                elif config.head_norm and name != "value":
+
+                    @func
+                    def apply(x: Heads, norm: weight(f"{name}.norm", size)):
+                        return normalize(x, norm)
+
+            return Finish
+
         @module
         class Layer:
+            query, key, value = finisher("query", heads), finisher("key", kv_heads), finisher("value", kv_heads)
+
             @func
             def step(
                 x: Tensor[(NEW, hidden), "f32"],
@@ -55,6 +81,7 @@ def llama(config, dtype, stored):
             ):
                 h = normalize(x, attention_norm)
                 q, k, v = [tf.reshape(linear(h, w), (1, NEW, -1, size)) for w in (wq, wk, wv)]
+                q, k, v = query(q), key(k), value(v)
                 q, k = tf.rope(q, k, cos, sin, tf.arange(NEW))
                 q, k, v = [tf.transpose(tf.cast(each, dtype), (0, 2, 1, 3)) for each in (q, k, v)]
 

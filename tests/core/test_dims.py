@@ -56,3 +56,9 @@ def test_a_reshape_and_its_inverse_cancel():
 def test_a_bad_dim_var_is_refused(arguments):
     with pytest.raises(TileFoundryError, match="DimVar"):
         DimVar(*arguments)
+
+
+def test_a_product_of_sums_divides_by_either():
+    n, m = DimVar("n", 1, 9), DimVar("m", 1, 9)
+    factors = (n + 3, 2 * n + 5, n + m, m * n + 1)
+    assert all(a * b // a == b for a in factors for b in factors)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.support.programs import program
+from tests.support import loop_programs
+from tests.support.programs import program, random_array
 from tilefoundry import DType, TileFoundryError
 from tilefoundry.dsl import tf
 
@@ -51,3 +52,10 @@ def test_a_result_never_shares_memory_with_an_argument():
 def test_it_checks_its_arguments():
     with pytest.raises(TileFoundryError, match="p0 has dtype f64, expected f32"):
         program(tf.relu, X)(X.astype(float))
+
+
+def test_loops_with_steps_that_are_sizes_mean_what_they_do_in_python():
+    x, expected = random_array((19, 9)), np.zeros(9, "f4")
+    for row in [*x[1::7], *(x[at : at + 6].max(0) for at in range(0, 19, 6))]:
+        expected = expected * 0.5 + row
+    np.testing.assert_allclose(loop_programs.steps_that_are_sizes(x, np.zeros(9, "f4")), expected, atol=1e-6)

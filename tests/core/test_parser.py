@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.support.programs import program, random_array, run_script
 from tilefoundry import DimVar, DType, TileFoundryError, func
 from tilefoundry.dsl import Tensor, tf
-from tilefoundry.printer import print_hir
+from tilefoundry.inspection import as_script
 
 N, M = DimVar("n", 0, 9), DimVar("m", 1, 9)
 Matrix = Tensor[(4, 6), "f32"]
@@ -59,7 +59,7 @@ def test_a_callee_is_used_at_the_callers_sizes():
     assert_allclose(f(X[:2, :2]), (X[:2, :2] - X[:2, :2].mean()).ravel(), atol=1e-6)
     with pytest.raises(TileFoundryError, match=r"m is outside its range \[1, 9\)"):
         f(np.zeros((5, 2), "f4"))
-    assert "def centre(" in print_hir(f)
+    assert "def centre(" in as_script(f)
 
 
 def test_what_cannot_be_proven_is_checked_at_the_call():
@@ -91,6 +91,15 @@ BAD_BODIES = [
     ("return tf.softmax(x, axes=0)", "did you mean 'axis'"),
     ("return tf.softmax(x, 2)", "axis 2 does not exist"),
     ("return tf.cast(x, 'float32')", "write 'f32'"),
+    ("return tf.cast(x, 'bf61')", "did you mean 'bf16'"),
+    ("return tf.reduce(x, 0, kind='summ')", "did you mean 'sum'"),
+    ("return -tf.cast(x, 'f4e2m1')", "only be moved and cast"),
+    ("return tf.topk(x, 7)", "7 exceeds 6"),
+    ("return tf.quant(x, group=4)", "no multiple"),
+    ("return tf.conv2d(x[None, None], x[None, None], dilation=2)", "larger than the padded input"),
+    ("y: Tensor[(4, 5), 'f32'] = x", "declared as"),
+    ("for i in tile(4, 0): x = x + 1", "positive integer"),
+    ("for i in range(4): x = x + x[:i]", "depends on a tensor's value"),
     ("return x + tf.cast(x, 'bf16')", "f32 and bf16"),
     ("return tf.cast(x, 'i32') / 2", "floor_div"),
     ("return tf.cast(x, 'i32') * 0.5", "0.5 is no i32"),

@@ -38,6 +38,13 @@ def source(tmp_path, monkeypatch):
     return "my file.py"
 
 
+def test_an_output_that_a_format_cannot_hold_leaves_the_file_alone(tmp_path):
+    (tmp_path / "f.py").write_text(HEADER + '@func\ndef f(x: Tensor[(N,), "f32"]):\n    return tf.cast(x, "f4e2m1")\n')
+    (tmp_path / "old.safetensors").write_text("kept")
+    assert ".npz" in tilefoundry("run", tmp_path / "f.py", "--output", tmp_path / "old.safetensors", status=1)
+    assert (tmp_path / "old.safetensors").read_text() == "kept"
+
+
 def test_run_checks_and_times():
     assert "matches the evaluator" in tilefoundry("run", MLP)
     report = json.loads(tilefoundry("run", MLP, "--dim", "tokens=3", "--json"))

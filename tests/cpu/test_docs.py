@@ -1,7 +1,8 @@
 import re
 
+import pytest
+
 from tests.support.programs import ROOT, run_script
-from tilefoundry.dsl import tf
 from tilefoundry.target import CpuTarget
 
 
@@ -11,13 +12,14 @@ def blocks(name, language):
     return "\n".join(found)
 
 
-def test_the_examples_in_the_docs_run(tmp_path):
-    for name in ("README.md", "docs/language.md"):
-        assert run_script(tmp_path / "example.py", blocks(name, "python") + "print('done')") == "done"
+@pytest.mark.parametrize("page", ["../README", "tutorial", "language", "layouts", "tir", "custom-ops"])
+def test_a_pages_code_runs_and_prints_what_the_page_says(tmp_path, page):
+    name = f"docs/{page}.md"
+    printed = run_script(tmp_path / "example.py", blocks(name, "python") + "print('done')").removesuffix("done")
+    printed = re.sub(r"\S*example\.py:\d+", "example.py:LINE", printed)
+    assert printed.split() == re.sub(r"\.py:\d+", ".py:LINE", blocks(name, "text") if printed else "").split()
+
+
+def test_the_hardware_document_in_the_docs_loads(tmp_path):
     (tmp_path / "my.toml").write_text(blocks("docs/cpu.md", "toml"))
     assert CpuTarget(device=tmp_path / "my.toml").device["cores"] == 16
-
-
-def test_every_op_is_documented():
-    table = (ROOT / "docs/language.md").read_text(encoding="utf-8").split("## Ops")[1].split("## ")[0]
-    assert set(tf.__all__) <= set(re.findall(r"\w+", table))

@@ -1,13 +1,14 @@
 import platform
 
+import numpy as np
 import pytest
 
 import tilefoundry
 from tests.support.programs import check, program
-from tilefoundry import DimVar, TileFoundryError
+from tilefoundry import DimVar, Mesh, TileFoundryError, func
 from tilefoundry.codegen import Linkable
 from tilefoundry.codegen.toolchain import find_compiler
-from tilefoundry.dsl import tf
+from tilefoundry.dsl import Tensor, tf
 from tilefoundry.target import CpuTarget, resolve_target
 from tilefoundry_cpu import host
 from tilefoundry_cpu.codegen.generator import runtime_headers
@@ -112,3 +113,16 @@ def test_the_tuned_families_serve_the_common_programs():
     assert (product[0], product[-1]) == ("streaming_gemm", "packed_gemm") and "general" not in product
     attention = families(tf.attention, (1, 8, N, 64), (1, 2, 999, 64), (1, 2, 999, 64))
     assert (attention[0], attention[-1]) == ("decode_attention", "flash_attention")
+
+
+def test_a_modules_own_target_must_have_its_levels_and_an_override_need_not():
+    def doubling(target):
+        @func(target=target)
+        def double(x: Tensor[(20, 20), "f32"]):
+            return tf.reshard(x, (20 @ Mesh("cta", (4,)), 20)) * 2
+
+        return double
+
+    with pytest.raises(TileFoundryError, match="cpu backend has no level 'cta'"):
+        tilefoundry.compile(doubling("cpu"))
+    assert (tilefoundry.compile(doubling("cuda"), target="cpu")(np.ones((20, 20), "f4")) == 2).all()

@@ -57,13 +57,15 @@ LLAMA3_ROPE = {
 
 
 @pytest.mark.parametrize(
-    "settings",
+    "family, settings",
     [
-        {"num_key_value_heads": 2, "tie_word_embeddings": False, "head_dim": 12},
-        {"tie_word_embeddings": True, "rope_scaling": LLAMA3_ROPE | {"rope_theta": 500.0}},
+        ("Llama", {"num_key_value_heads": 2, "tie_word_embeddings": False, "head_dim": 12}),
+        ("Llama", {"tie_word_embeddings": True, "rope_scaling": LLAMA3_ROPE | {"rope_theta": 500.0}}),
+        ("Qwen2", {"num_key_value_heads": 2, "tie_word_embeddings": True}),
+        ("Qwen3", {"num_key_value_heads": 1, "head_dim": 16}),
     ],
 )
-def test_a_random_model_has_the_same_logits(example, tmp_path, settings):
+def test_a_random_model_has_the_same_logits(example, tmp_path, family, settings):
     torch.manual_seed(0)
     sizes = {
         "vocab_size": 101,
@@ -72,9 +74,13 @@ def test_a_random_model_has_the_same_logits(example, tmp_path, settings):
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
     }
-    model = transformers.LlamaForCausalLM(
-        transformers.LlamaConfig(**sizes, max_position_embeddings=256, initializer_range=0.3, **settings)
+    config = getattr(transformers, f"{family}Config")(
+        **sizes, max_position_embeddings=256, initializer_range=0.3, **settings
     )
+    model = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    for parameter in model.parameters():
+        if parameter.ndim == 1:  # norms start as ones and biases as zeros, which would hide a mistake
+            parameter += torch.randn_like(parameter) * 0.3
     model.save_pretrained(tmp_path, max_shard_size="40KB")
     ours = example.compile_model(example.Checkpoint(str(tmp_path)), "f32")
     for length in (1, 3, 150):

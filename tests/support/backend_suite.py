@@ -5,13 +5,27 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefoundry
-from tests.support import loop_programs
+from tests.support import loop_programs, prim_programs, user_ops
 from tests.support.cases import CASES
-from tests.support.programs import assert_matches, check, inputs_for, program, random_array
-from tests.support.random_programs import check_random_program
-from tilefoundry import DType, TileFoundryError
+from tests.support.programs import (
+    assert_matches,
+    assert_round_trip,
+    assert_tir_round_trips,
+    check,
+    fenced,
+    inputs_for,
+    kinds,
+    program,
+    random_array,
+    temporary_bytes,
+)
+from tests.support.random_programs import check_example, for_random_programs
+from tilefoundry import DimVar, DType, TileFoundryError
 from tilefoundry.dsl import tf
 from tilefoundry.evaluator import evaluate
+from tilefoundry.ir.tir.verify import verify
+from tilefoundry.passes import PROCEDURE_PIPELINE, PassContext, run_passes
+from tilefoundry.target import resolve_target
 
 
 def f32(*values):
@@ -34,19 +48,49 @@ def test_compiled_code_matches_the_evaluator(target, name):
 
 @pytest.mark.parametrize("function", loop_programs.LOOPS, ids=lambda function: function.name)
 def test_loops_match_the_evaluator(target, function):
-    kernel = tilefoundry.compile(function, target=target)
-    for size in (0, 1, 6):
+    kernel = tilefoundry.compile(assert_round_trip(function), target=target)
+    assert_tir_round_trips(tilefoundry.lower(function, target=target))
+    for size in (0, 1, 4, 6, 19):
         arrays = inputs_for([(param.type.shape, "f32") for param in function.params], {loop_programs.N: size})
         assert_matches(kernel(*arrays), evaluate(function, *arrays))
 
 
+@pytest.mark.parametrize("name", prim_programs.PROCEDURES)
+def test_hand_written_tir(target, name):
+    procedure, expected = prim_programs.PROCEDURES[name]
+    context = PassContext(resolve_target(target))
+    run_passes(procedure, context, PROCEDURE_PIPELINE, lambda _, result: verify(result.tir))
+    kernel = tilefoundry.compile(assert_round_trip(procedure), target=target)
+    for size in (0, 1, 13):
+        *inputs, out = map(
+            fenced, inputs_for([(each.type.shape, "f32") for each in procedure.params], {prim_programs.N: size})
+        )
+        assert kernel(*inputs, out) is None
+        assert_allclose(out, expected(*inputs), rtol=1e-5, atol=1e-5)
+
+
 def test_random_programs_match_the_evaluator(target, request):
-    for seed in range(request.config.getoption("--programs") or 25):
-        try:
-            check_random_program(target, seed)
-        except Exception as error:
-            error.add_note(f"the seed was {seed}")
-            raise
+    for_random_programs(request.config.getoption("--programs") or 25, 0, lambda example: check_example(target, example))
+
+
+def test_decode_attention_in_plain_ops_makes_neither_the_repeated_cache_nor_the_product(target):
+    def attend(q, keys, values):
+        keys, values = (tf.repeat_interleave(each, 4, 2) for each in (keys, values))
+        weights = tf.softmax(tf.reduce(q * keys, -1, kind="sum") / 8, 1)
+        return tf.reduce(weights * values, 1, kind="sum")
+
+    length = DimVar("length", 1, 8193)
+    specs = (1, 1, 8, 64), (1, length, 2, 64), (1, length, 2, 64)
+    assert kinds(check(target, attend, *specs, sizes=({length: 1}, {length: 300}))) == ["attention"]
+    one_cache = 8192 * 2 * 64 * 4
+    assert 0 < temporary_bytes(program(attend, *specs), target, length=8192) < one_cache / 8
+
+
+@pytest.mark.parametrize("name", user_ops.USES)
+def test_a_users_own_op_compiles(target, name):
+    user_ops.register()
+    body, *specs = user_ops.USES[name]
+    check(target, body, *specs)
 
 
 def test_the_last_tiles_are_written(target):

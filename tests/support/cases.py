@@ -25,11 +25,8 @@ def lengths(*sizes):
 def awkward(dtype):
     """The values at which arithmetic goes wrong, among ordinary ones."""
     low, high = DType[dtype].limits
-    special = (
-        [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, 2.5, -3.5]
-        if dtype in FLOATS
-        else [low, high, 0, 1, max(low, -1)]
-    )
+    floats = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, 2.5, -3.5]
+    special = floats if DType[dtype].is_float else [low, high, 0, 1, max(low, -1)]
     return np.concatenate([np.array(special, DType[dtype].numpy), random_array(13, dtype)])
 
 
@@ -188,6 +185,13 @@ case(
     *QKV,
     holes,
 )
+case(
+    "attention-few-queries-by-proof",
+    lambda q, k: tf.attention(q[:, :, -2:], k, k),
+    (1, 1, N, 8),
+    (1, 1, 9, 8),
+    sizes=lengths(1, 5),
+)
 case("attention-one-key-head", lambda q, k, v: tf.attention(q, k, v), (1, 6, 1, 20), (1, 1, 50, 20), (1, 1, 50, 20))
 case("attention-one-key", lambda q, k, v: tf.attention(q, k, v, causal=True), (1, 2, 3, 8), (1, 2, 1, 8), (1, 2, 1, 8))
 case("attention-unknown-heads", tf.attention, (N, 2, 5, M), (N, 2, 9, M), (N, 2, 9, M), sizes=({N: 2, M: 19},))
@@ -254,3 +258,58 @@ case(
     np.array([3, 5]),
 )
 case("cache-update", tf.cache_update, (2, 9, 2, 4), np.array([6], np.int32), np.array([3], np.int32), (2, 5, 2, 4))
+
+for dtype in (*FLOATS, "fp8e4m3", *INTEGERS):
+    case(
+        f"cumsum-{dtype}",
+        lambda x: [tf.cumsum(x, axis) for axis in (0, 1, 2)] + [tf.cumsum(x[..., :2], 1)],
+        ((N, 5, 37), dtype),
+        sizes=lengths(0, 1, 19),
+    )
+    case(
+        f"topk-{dtype}",
+        lambda x, y: [
+            tf.topk(x, 5), tf.topk(x, 67, 1, False), tf.topk(x, tf.min(N, 2), 0),
+            tf.topk(y, 12), tf.topk(y, 9, 0, False), tf.topk(tf.concat(y, y, y), 40)
+        ],
+        ((N, 67), dtype), awkward(dtype),
+        sizes=lengths(0, 1, 35),
+    )  # fmt: skip
+    case(
+        f"index-add-{dtype}",
+        lambda x, i, y: (tf.index_add(x, i, y[:, :70], 0), tf.index_add(x, i, tf.transpose(y, (1, 0))[:10], 1)),
+        ((10, 70), dtype), ((N,), "i32"), ((N, 70), dtype),
+        sizes=lengths(0, 1, 300),
+    )  # fmt: skip
+for dtype in ("f32", "bf16", "f16", "f64", "i32"):
+    case(
+        f"conv2d-{dtype}",
+        lambda x, w, b: (tf.relu(tf.conv2d(x, w, b, 1, 1)), tf.conv2d(x, w[:, :, 1:], None, (2, 1), (0, 2), (1, 2))),
+        ((2, 5, 9, 13), dtype), ((7, 5, 3, 3), dtype), ((7,), dtype),
+    )  # fmt: skip
+case(
+    "conv2d-grouped", lambda x, w: tf.conv2d(x, w, None, 2, 1, 1, 3), (N, 6, 12, 37), (9, 2, 3, 2), sizes=lengths(0, 2)
+)
+case("conv2d-depthwise", lambda x, w: [tf.conv2d(x, w, None, s, 1, 1, 6) for s in (1, 2)], (2, 6, 9, 37), (6, 1, 3, 3))
+case("conv2d-pointwise", lambda x, w: [tf.conv2d(x, w, None, s) for s in (1, 2)], (2, 6, 9, 37), (8, 6, 1, 1))
+case("conv2d-deep", lambda x, w: tf.conv2d(x, w, None, 1, 1), (1, 301, 7, 7), (10, 301, 3, 3), weights=(1,))
+case(
+    "conv2d-unknown-image", lambda x, w: tf.conv2d(x, w, None, 2, 2), (1, 3, N, M), (4, 3, 3, 4),
+    sizes=({N: 1, M: 1}, {N: 0, M: 2}, {N: 11, M: 70}),
+)  # fmt: skip
+case("long-cumsum", lambda x: tf.cumsum(x, 0), ((300_001,), "i32"))
+case("topk-of-softmax", lambda x: tf.topk(tf.softmax(x, -1), 1) + tf.topk(x[0], 0), (2, 3, 500))
+case("histogram", lambda i: tf.index_add(tf.zeros((10,), "i32"), i, tf.full_like(i, 1)), ((7, 100), "i32"))
+for dtype in ("fp8e4m3", "f4e2m1", "i8"):
+    case(
+        f"quant-{dtype}", lambda x, dtype=dtype: tf.quant(tf.pad(x, (0, 24), (0, 0)), group=24, target_dtype=dtype),
+        ((N, 72), "bf16"), sizes=lengths(0, 3), tolerance=0,
+    )  # fmt: skip
+for dtype in ("fp8e4m3", "f8e8m0", "f4e2m1"):
+    case(
+        f"move-{dtype}",
+        lambda x, i: (tf.transpose(x, (1, 0)), tf.concat(x, x[::-1], axis=1), tf.gather(x, i, 1), tf.cast(x, "bf16")),
+        ((37, 18), dtype), ((21,), "i32"), tolerance=0,
+    )  # fmt: skip
+case("matmul-fp8e4m3", lambda a, b: (tf.matmul(a, b, "f32"), a + a), ((7, 33), "fp8e4m3"), ((33, 17), "fp8e4m3"))
+case("shapes", lambda x: (tf.rank(x), tf.shape_of(x), tf.shape_of(x[:, 0][:0])), (N, 3), sizes=lengths(0, 4))

@@ -1,7 +1,10 @@
 """Making small programs and their inputs, and comparing a backend with the evaluator."""
 
 import ctypes
+import hashlib
+import linecache
 import mmap
+import os
 import subprocess
 import sys
 import textwrap
@@ -12,6 +15,7 @@ import numpy as np
 import tilefoundry
 from tilefoundry import DType, TensorType
 from tilefoundry.evaluator import evaluate
+from tilefoundry.inspection import as_script, structural_equal
 from tilefoundry.ir.core.expr import Var
 from tilefoundry.ir.core.module import as_module
 from tilefoundry.ir.hir.function import Function
@@ -25,7 +29,8 @@ from tilefoundry.runtime import DictResource
 from tilefoundry.target import resolve_target
 
 ROOT = Path(__file__).parents[2]
-TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2, "float8_e4m3fn": 0.13}
+TOLERANCES |= {"float8_e8m0fnu": 0, "float4_e2m1fn": 0}
 
 
 def typed(spec):
@@ -58,6 +63,8 @@ def inputs_for(specs, sizes=None):
 
 def fenced(array):
     """A copy that ends at a page which nothing may touch, so that reading past its end crashes."""
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        return array.copy()  # AddressSanitizer watches both ends of what malloc gives
     size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
     assert (
@@ -85,12 +92,27 @@ def assert_matches(found, expected, tolerance=None):
 
 
 def check(target, body, *specs, sizes=({},), weights=(), tolerance=None):
-    """Compile, and compare with the evaluator at each of `sizes`. The TIR is verified after every pass."""
     function = program(body, *specs, weights=weights)
+    return check_function(target, function, specs, sizes=sizes, weights=weights, tolerance=tolerance)
+
+
+def check_function(target, function, specs=None, sizes=({},), weights=(), tolerance=None):
+    """Compile, and compare with the evaluator at each of `sizes`.
+
+    TIR is verified after every pass, and both HIR and TIR must parse back from their scripts.
+    """
+    specs = specs or [(param.type.shape, param.type.dtype.name) for param in function.params]
     context = PassContext(resolve_target(target), weights_bound=bool(weights))
     run_passes(function, context, observe=lambda _, result: hasattr(result, "tir") and verify(result.tir))
-    bound = {f"p{number}": array for number, array in enumerate(inputs_for(specs, sizes[0])) if number in weights}
-    kernel = tilefoundry.compile(as_module(function).load(DictResource(bound)) if weights else function, target=target)
+    bound = {
+        function.params[number].name: array
+        for number, array in enumerate(inputs_for(specs, sizes[0]))
+        if number in weights
+    }
+    loaded = as_module(function).load(DictResource(bound)) if weights else function
+    kernel = tilefoundry.compile(loaded, target=target)
+    assert_round_trip(function)
+    assert_tir_round_trips(tilefoundry.lower(loaded, target=target))
     for each in sizes:
         arrays = inputs_for(specs, each)
         expected = evaluate(function, *arrays)
@@ -98,6 +120,38 @@ def check(target, body, *specs, sizes=({},), weights=(), tolerance=None):
         found = kernel(*(fenced(array) for number, array in enumerate(arrays) if number not in weights), out=out)
         assert_matches(found, expected, tolerance)
     return kernel
+
+
+def imported(text, name="script"):
+    """The globals of some source, which `@func` can read although it is in no file."""
+    file = f"<{name} {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    names = {"__name__": name}
+    exec(compile(text, file, "exec", dont_inherit=True), names)
+    return names
+
+
+def assert_round_trip(program):
+    """Its script parses back to equal IR, which prints the same."""
+    text = as_script(program)
+    again = imported(text)[program.name]
+    assert structural_equal(again, program), text
+    assert as_script(again) == text
+    return again
+
+
+def assert_tir_round_trips(lowered):
+    names = imported(as_script(lowered))
+    classes = [value for name, value in names.items() if name.startswith("Lowered")]
+    for module, parsed in zip(lowered.tir_modules(), classes, strict=True):
+        for function in (*module.kernels, *module.hosts):
+            assert structural_equal(parsed.lookup(function.name).tir, function), as_script(parsed.lookup(function.name))
+
+
+def temporary_bytes(function, target, **dims):
+    """All the memory that a call needs besides its arguments and results: its temporaries, and one unit's scratch."""
+    sizes = {var: dims[var.name] for var in function.dim_vars}
+    return sum(run_passes(function, PassContext(resolve_target(target), sizes)).tir.hosts[0].arenas.values())
 
 
 def kinds(kernel):

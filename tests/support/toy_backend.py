@@ -4,6 +4,7 @@ It models a machine of 128 partitions that computes only in its scratch memory, 
 oversized tile, arithmetic on global memory and an overfull scratch are all errors. Memory starts as garbage.
 """
 
+import itertools
 from typing import ClassVar
 
 import attrs
@@ -12,13 +13,14 @@ import numpy as np
 from tilefoundry import DType
 from tilefoundry.codegen import Linkable, Linked
 from tilefoundry.ir.hir.math import Binary, Unary
-from tilefoundry.ir.hir.math.cast import cast_array
+from tilefoundry.ir.hir.math.top_indices import ranking
 from tilefoundry.ir.structured import BinaryKind, UnaryKind
 from tilefoundry.ir.structured.scalar import Input, Literal, nodes_of
 from tilefoundry.ir.tir.memory import Ramp, Tile
 from tilefoundry.ir.tir.prim_function import Launch
-from tilefoundry.ir.tir.stmts import Allocate, Barrier, CheckIndex, For, If, Let, Sequential
-from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Gather, Iota, Map, Mma, Reduce
+from tilefoundry.ir.tir.stmts import Allocate, Barrier, Break, CheckIndex, Continue, For, If, Let, Sequential, While
+from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Gather, Iota, Map, Mma, Reduce, Scan, Scatter, TopK
+from tilefoundry.ir.types.conversion import cast_array
 from tilefoundry.ir.types.dim import evaluate_dim
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import TileFacts
@@ -86,6 +88,10 @@ class _Executable:
         return lambda values: lambda arrays: invoke(values, arrays)
 
 
+class _Jump(Exception):
+    pass
+
+
 class _Unit:
     def __init__(self, kernels, function, arrays, values):
         self.kernels, self.values = kernels, values
@@ -135,10 +141,16 @@ class _Unit:
             case Sequential():
                 for child in stmt.body:
                     self.run(child)
-            case For():
-                for index in range(self.number(stmt.axis.extent)):
-                    self.values[stmt.axis] = index
-                    self.run(stmt.body)
+            case For() | While():
+                for index in range(self.number(stmt.axis.extent)) if isinstance(stmt, For) else itertools.count():
+                    self.values[getattr(stmt, "axis", None)] = index
+                    try:
+                        self.run(stmt.body)
+                    except _Jump as jump:
+                        if isinstance(jump.args[0], Break):
+                            break
+            case Break() | Continue():
+                raise _Jump(stmt)
             case If():
                 self.run(stmt.then if self.number(stmt.condition) >= 0 else stmt.otherwise)
             case Let():
@@ -183,6 +195,18 @@ class _Unit:
                 values = np.zeros(offsets.shape, source.dtype)
                 values[offsets >= 0] = source[offsets[offsets >= 0]]
                 self.write(stmt.dst, values)
+            case Scatter():
+                memory, offsets = self.memory[stmt.dst.buffer], self.read(stmt.offsets) + self.number(stmt.dst.offset)
+                assert (offsets >= 0).all()
+                _UFUNCS[stmt.combiner.name].at(memory, offsets, self.read(stmt.src))
+            case Scan():
+                assert all(tile.buffer.storage == SCRATCH for tile in (stmt.dst, stmt.src, stmt.carry))
+                values = np.column_stack([self.read(stmt.carry), self.read(stmt.src)])
+                values = _UFUNCS[stmt.combiner.name].accumulate(values, 1, values.dtype)
+                self.write(stmt.dst, values[:, 1:])
+                self.write(stmt.carry, values[:, -1])
+            case TopK():
+                self.write(stmt.dst, ranking(self.read(stmt.src), 1, stmt.largest)[:, : self.number(stmt.dst.shape[1])])
             case _:
                 assert isinstance(stmt, Barrier), stmt
 

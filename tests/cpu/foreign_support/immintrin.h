@@ -14,6 +14,9 @@
 
 #define _mm512_cvtepu16_epi32(x) __builtin_convertvector((vu16)(x), vu32)
 #define _mm512_cvtepi32_epi16(x) __builtin_convertvector((vu32)(x), vu16)
+#define _mm512_cvtepu8_epi32(x) __builtin_convertvector((vu8)(x), vi32)
+#define _mm512_cvtepi8_epi32(x) __builtin_convertvector((vi8)(x), vi32)
+#define _mm512_cvtepi32_epi8(x) __builtin_convertvector((vu32)(x), vu8)
 #define _mm512_cvtph_ps(x) EACH_OF_16(vf32, result[lane] = _cvtsh_ss(((vu16)(x))[lane]))
 #define _mm512_cvtps_ph(x, mode) EACH_OF_16(vu16, result[lane] = _cvtss_sh((x)[lane], mode))
 #define MASKED_LOAD(type, element, mask, address) \
@@ -22,6 +25,8 @@
   EACH_OF_16(type, if (mask >> lane & 1)((element *)address)[lane] = ((type)x)[lane])
 #define _mm512_maskz_loadu_epi32(...) MASKED_LOAD(vu32, uint32_t, __VA_ARGS__)
 #define _mm256_maskz_loadu_epi16(...) MASKED_LOAD(vu16, uint16_t, __VA_ARGS__)
+#define _mm_maskz_loadu_epi8(...) MASKED_LOAD(vu8, uint8_t, __VA_ARGS__)
+#define _mm_mask_storeu_epi8(...) MASKED_STORE(vu8, uint8_t, __VA_ARGS__)
 #define _mm512_mask_storeu_epi32(...) MASKED_STORE(vu32, uint32_t, __VA_ARGS__)
 #define _mm256_mask_storeu_epi16(...) MASKED_STORE(vu16, uint16_t, __VA_ARGS__)
 

@@ -1,16 +1,48 @@
 """TileFoundry: a tile-based tensor compiler."""
 
-from tilefoundry.driver import CompilerOptions, build, compile, lower
+from tilefoundry.driver import CompilerOptions, build, compile, jit, lower
+from tilefoundry.ir.core.pattern import DimVarRangePat
 from tilefoundry.ir.types import DType, TensorType, TupleType
 from tilefoundry.ir.types.dim import DimVar
-from tilefoundry.ir.types.shard import Topology
-from tilefoundry.script import func, module
+from tilefoundry.ir.types.shard import (
+    B,
+    Broadcast,
+    ComposedLayout,
+    Dynamic,
+    Layout,
+    Mesh,
+    MeshAxis,
+    P,
+    Partial,
+    S,
+    ShardAttr,
+    ShardLayout,
+    Split,
+    Swizzle,
+    Topology,
+)
+from tilefoundry.script import func, intrinsic, module, prim_func
 from tilefoundry.utils.errors import TileFoundryError
 
 __all__ = [
+    "B",
+    "Broadcast",
     "CompilerOptions",
+    "ComposedLayout",
     "DType",
     "DimVar",
+    "DimVarRangePat",
+    "Dynamic",
+    "Layout",
+    "Mesh",
+    "MeshAxis",
+    "P",
+    "Partial",
+    "S",
+    "ShardAttr",
+    "ShardLayout",
+    "Split",
+    "Swizzle",
     "TensorType",
     "TileFoundryError",
     "Topology",
@@ -18,6 +50,9 @@ __all__ = [
     "build",
     "compile",
     "func",
+    "intrinsic",
+    "jit",
     "lower",
     "module",
+    "prim_func",
 ]

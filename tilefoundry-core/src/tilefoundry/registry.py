@@ -29,9 +29,12 @@ class Registry(Generic[_V]):
     def add(self, key: object, value: _V, owner: str) -> None:
         self._claims.setdefault(key, []).append((owner, value))
 
-    def withdraw(self, owner: str) -> None:
-        """Forget everything that `owner` registered."""
-        kept = {key: [claim for claim in claims if claim[0] != owner] for key, claims in self._claims.items()}
+    def withdraw(self, owner: str, only: object = None) -> None:
+        """Forget everything that `owner` registered, or `only` one key."""
+        kept = {
+            key: [claim for claim in claims if claim[0] != owner or only not in (None, key)]
+            for key, claims in self._claims.items()
+        }
         self._claims = {key: claims for key, claims in kept.items() if claims}
 
     def find(self, key: object) -> _V | None:

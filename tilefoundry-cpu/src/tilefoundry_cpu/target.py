@@ -23,6 +23,7 @@ class CpuTarget(Target):
     """
 
     backend: ClassVar[str] = "cpu"
+    levels: ClassVar[tuple[str, ...]] = ("node", "rank", "core")
     threads: int
 
     def __init__(

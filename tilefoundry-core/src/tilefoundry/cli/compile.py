@@ -5,7 +5,7 @@ import click
 from tilefoundry import driver
 from tilefoundry.cli.console import json_option, print_json, showing_progress
 from tilefoundry.cli.source import load_program, program_options
-from tilefoundry.printer import print_hir
+from tilefoundry.printer import print_script
 
 
 @click.command("compile")
@@ -20,7 +20,7 @@ def compile_command(source: str, target: str | None, dims: dict[str, int], emit:
         module = load_program(source)
         if emit == "hir":
             driver.fixed_dims(module, dims)
-            text = print_hir(module.entry_function())
+            text = print_script(module.entry_function())
         elif emit:
             text = getattr(driver.lower(module, target=target, dims=dims), emit)
         else:

@@ -19,15 +19,18 @@ from tilefoundry.evaluator import evaluate
 from tilefoundry.fusion import prepare
 from tilefoundry.fusion.work import count_flops
 from tilefoundry.ir.core.module import ModuleFunction, as_module, declared_target
+from tilefoundry.ir.hir.function import Function
+from tilefoundry.ir.hir.variants import reachable
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.tensor import flatten, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.runtime import DictResource, RuntimeModule
 from tilefoundry.utils import progress
 from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import ProgramError
 
 # Of the error's norm over the result's, by the least precise float that the program uses.
-_TOLERANCES = {DType.bf16: 5e-2, DType.f16: 1e-2, DType.f32: 1e-4, DType.f64: 1e-10}
+_TOLERANCES = {DType.fp8e4m3: 2e-1, DType.bf16: 5e-2, DType.f16: 1e-2, DType.f32: 1e-4, DType.f64: 1e-10}
 _TIMING_SECONDS = 0.3
 
 
@@ -58,6 +61,11 @@ def run(
     with showing_progress(f"reading {source}"):
         module = load_program(source)
         entry = ModuleFunction(module, module.entry_function())
+        if not isinstance(entry.function, Function):
+            raise ProgramError(
+                f"{entry.name} is a @prim_func, which has no reference to check against",
+                fix="use `compile`, or call it from Python",
+            )
         _check_output(output, len(tensor_leaves(entry.function.body.type)))
         signature = entry.call_signature(entry.weight_sizes())
         given = read_inputs(inputs, signature)
@@ -66,7 +74,8 @@ def run(
         named = dict(zip(signature.params, arrays, strict=True))
         weights = {param.name: array for param, array in named.items() if param.is_weight}
         args = [array for param, array in named.items() if not param.is_weight]
-        program = as_module(entry.function).load(DictResource(weights)) if weights else as_module(entry)
+        as_given = attrs.evolve(entry.function, converters={})  # the inputs are the weights themselves
+        program = as_module(as_given).load(DictResource(weights)) if weights else as_module(entry)
 
         start = time.perf_counter()
         lowered = driver.lower(program, target=target or declared_target(module))
@@ -138,9 +147,8 @@ def _relative_error(found: Array, expected: Array) -> float:
 
 
 def _tolerance(function: Any) -> float:
-    nodes = walk_exprs([function.body])
-    own = (_TOLERANCES.get(leaf.dtype, 0) for node in nodes for leaf in tensor_leaves(node.type))
-    return max([*own, *map(_tolerance, {node.function for node in nodes if hasattr(node, "function")})])
+    nodes = walk_exprs(each.body for each in reachable(function))
+    return max(_TOLERANCES.get(leaf.dtype, 0) for node in nodes for leaf in tensor_leaves(node.type))
 
 
 def _print_report(report: dict[str, Any]) -> None:

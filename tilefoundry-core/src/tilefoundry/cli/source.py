@@ -13,10 +13,13 @@ from typing import Any
 
 import click
 
-from tilefoundry.ir.core.expr import FunctionCall
+from tilefoundry.driver.lazy import Jit
+from tilefoundry.ir.core.definition import Definition
 from tilefoundry.ir.core.module import Module, ModuleFunction, as_module
 from tilefoundry.ir.hir.function import Function
-from tilefoundry.ir.visitor import walk_exprs
+from tilefoundry.ir.hir.variants import callees
+from tilefoundry.ir.tir.procedure import Invoke
+from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.utils.errors import ProgramError, Span, TileFoundryError, suggest
 from tilefoundry.utils.graph import postorder, unique
 
@@ -48,7 +51,9 @@ def load_program(source: str) -> Module:
         raise click.BadParameter(f"there is no file {file!r}", param_hint="SOURCE")
     path = Path(file).absolute()
     names = _execute(path)
-    programs = {name: value for name, value in names.items() if isinstance(value, Module | Function | ModuleFunction)}
+    programs = {
+        name: value for name, value in names.items() if isinstance(value, Module | Definition | ModuleFunction | Jit)
+    }
     first, *rest = selector.split(".") if selector else [_only_program(programs, path)]
     if first not in programs:
         raise ProgramError(f"{file} has no @func or @module named {first!r}", fix=suggest(first, programs))
@@ -86,6 +91,12 @@ def _execute(path: Path) -> dict[str, Any]:
     return vars(script)
 
 
+def _used_by(function: Any) -> list[Any]:
+    if isinstance(function, Function):
+        return [*callees(function), *(converter.function for converter in function.converters.values())]
+    return [stmt.procedure for stmt in walk_stmts(function.tir.body) if isinstance(stmt, Invoke)]
+
+
 def _only_program(programs: dict[str, Any], path: Path) -> str:
     def functions(program: Any) -> set[Function]:
         return {
@@ -93,13 +104,7 @@ def _only_program(programs: dict[str, Any], path: Path) -> str:
         }
 
     held = {name: functions(program) for name, program in programs.items()}
-    called = {
-        node.function
-        for own in held.values()
-        for each in own
-        for node in walk_exprs([each.body])
-        if isinstance(node, FunctionCall)
-    }
+    called = {callee for own in held.values() for each in own for callee in _used_by(each)}
     roots = [name for name, own in held.items() if own - called and not any(own < other for other in held.values())]
     local = [name for name in roots if any(each.span and each.span.file == str(path) for each in held[name])] or roots
     if len(unique(programs[name] for name in local)) != 1:

@@ -71,9 +71,10 @@ def _read(path: Path) -> dict[str, Array]:
 
 
 def _as_declared(array: Array, param: Var) -> Array:
-    """NumPy's files have no name for bf16, and keep it as two raw bytes. They may also be big-endian."""
-    if array.dtype == np.dtype("V2") and param.type.dtype is DType.bf16:
-        return array.view(DType.bf16.numpy)
+    """NumPy's files have no name for bf16 or the 8-bit floats, and keep raw bytes. They may also be big-endian."""
+    declared = param.type.dtype.numpy
+    if array.dtype == np.dtype(f"V{declared.itemsize}") and declared.kind == "V":
+        return array.view(declared)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
@@ -106,6 +107,8 @@ def _random(param: Var, sizes: Mapping[DimVar, int], random: np.random.Generator
 
 def write_outputs(path: Path, results: Sequence[Array]) -> None:
     named = {f"out{number}": result for number, result in enumerate(results)}
+    if path.suffix.lower() == ".safetensors" and any(DType.from_numpy(each.dtype) is DType.f4e2m1 for each in results):
+        raise ArgumentError(f"{path} cannot hold f4e2m1 at a byte an element", fix="write to a .npz file")
     try:
         with path.open("wb") as file:
             if path.suffix.lower() == ".npy":

@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from tilefoundry.ir.tir.builder import Names
 from tilefoundry.ir.tir.memory import Tile
-from tilefoundry.ir.tir.stmts import For, If, Let, Sequential, Stmt
+from tilefoundry.ir.tir.procedure import IntrinsicCall
+from tilefoundry.ir.tir.stmts import Break, Continue, For, If, Let, Sequential, Stmt, While
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import (
     Atom,
     Dim,
+    DimExpr,
     DimVar,
     FloorDiv,
     Min,
@@ -113,10 +116,35 @@ def emit_let(stmt: Let, printer: CPrinter) -> None:
     printer.line(f"const int64_t {stmt.name} = {text};")
 
 
+def emit_while(stmt: While, printer: CPrinter) -> None:
+    with printer.block("for (;;)"):
+        printer.emit(stmt.body)
+
+
+def emit_jump(stmt: Break | Continue, printer: CPrinter) -> None:
+    printer.line("break;" if isinstance(stmt, Break) else "continue;")
+
+
+def emit_intrinsic(stmt: IntrinsicCall, printer: CPrinter) -> None:
+    def spelled(arg: Any) -> Any:
+        if not isinstance(arg, Tile):
+            return printer.grouped(arg) if isinstance(arg, DimExpr) else arg
+        shape, strides = (tuple(map(printer.grouped, part)) for part in (arg.shape, arg.strides))
+        return SimpleNamespace(address=f"({printer.address(arg)})", shape=shape, strides=strides, dtype=arg.dtype)
+
+    with printer.block():
+        for line in stmt.intrinsic.text(printer.target.backend, *map(spelled, stmt.args)).splitlines():
+            printer.line(line)
+
+
 # For a backend to register under its own Target type.
 CONTROL_FLOW_EMITTERS: Mapping[type, Callable[[Any, CPrinter], None]] = {
     Sequential: emit_sequential,
     For: emit_for,
     If: emit_if,
     Let: emit_let,
+    While: emit_while,
+    Break: emit_jump,
+    Continue: emit_jump,
+    IntrinsicCall: emit_intrinsic,
 }

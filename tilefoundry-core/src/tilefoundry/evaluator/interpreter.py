@@ -8,23 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from tilefoundry.ir.core.expr import Call, Constant, Expr, FunctionCall, Loop, LoopVar, Tuple, TupleItem
+from tilefoundry.ir.core.expr import Call, Constant, Dispatch, Expr, FunctionCall, Loop, LoopVar, Tuple, TupleItem
 from tilefoundry.ir.core.module import ModuleFunction, as_module
-from tilefoundry.ir.core.op import Op
+from tilefoundry.ir.core.op import Op, is_built_in
 from tilefoundry.ir.hir.function import Function
-from tilefoundry.ir.hir.math.cast import cast_array
 from tilefoundry.ir.structured.form import transform
+from tilefoundry.ir.types.conversion import cast_array
 from tilefoundry.ir.types.dim import DimVar, evaluate_dim
 from tilefoundry.ir.types.tensor import Type, flatten, nest_like, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.utils.arrays import has_torch_tensor, to_torch
-from tilefoundry.utils.errors import IndexRangeError, InternalError
+from tilefoundry.utils.errors import IndexRangeError, InternalError, ProgramError
 
 
 def evaluate(fn: Any, /, *inputs: Any, **named: Any) -> Any:
     """Run a Function, or a Module's entry, in NumPy. Given torch tensors, it returns torch tensors."""
     module = as_module(fn)
     function = module.entry_function()
+    if not isinstance(function, Function):
+        raise ProgramError(f"{function.name} is a @prim_func, which has no reference", fix="call it, or compile it")
     bound = ModuleFunction(module, function)
     weights = bound.weights()
     fixed = bound.weight_sizes()
@@ -44,15 +46,12 @@ def evaluate(fn: Any, /, *inputs: Any, **named: Any) -> Any:
 
 def apply_reference(op: Op, operands: Sequence[Any], result: Type) -> Any:
     """An op's reference, rounded to its result type. Every size must be a number by now."""
-    leaves = []
-    for value, leaf in zip(flatten(op.reference(*operands)), tensor_leaves(result), strict=True):
-        array = cast_array(np.asarray(value), leaf.dtype)
-        if array.shape != leaf.shape:
-            raise InternalError(
-                f"the reference of {op.name} gave the shape {array.shape}, and its type rule {leaf.shape}"
-            )
-        leaves.append(array)
-    return nest_like(result, leaves)
+    values, types = list(map(np.asarray, flatten(op.reference(*operands)))), tensor_leaves(result)
+    found, expected = ([each.shape for each in side] for side in (values, types))
+    if found != expected or any(value.dtype == object for value in values):
+        error = InternalError if is_built_in(op) else ProgramError
+        raise error(f"the reference of {op.name} gave arrays of the shapes {found}, and its type rule {expected}")
+    return nest_like(result, [cast_array(value, type.dtype) for value, type in zip(values, types, strict=True)])
 
 
 def _call(function: Function, args: Sequence[Any], sizes: Mapping[DimVar, int]) -> Any:
@@ -86,6 +85,8 @@ def _step(node: Expr, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes:
         case FunctionCall():
             inner = {var: evaluate_dim(size, sizes) for var, size in node.sizes}
             return _call(node.function, [values[arg] for arg in node.args], inner)
+        case Dispatch(var=DimVar() as var):
+            return _step(node.case_at(sizes[var]), values, bound, sizes)
         case Call():
             op = transform(node.op, on_dim=lambda dim: evaluate_dim(dim, sizes))
             try:
@@ -94,7 +95,8 @@ def _step(node: Expr, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes:
                 raise IndexRangeError(getattr(error, "message", f"{op.name}: {error}"), span=node.span) from None
         case Loop():
             state = [values[initial] for initial in node.initial]
-            for index in range(evaluate_dim(node.start, sizes), evaluate_dim(node.stop, sizes), node.step):
+            stop = int(values[node.stop]) if isinstance(node.stop, Expr) else evaluate_dim(node.stop, sizes)
+            for index in range(evaluate_dim(node.start, sizes), stop, node.step):
                 own: dict[Any, Any] = {
                     node.index: np.array(index, np.int64),
                     **dict(zip(node.carried, state, strict=True)),

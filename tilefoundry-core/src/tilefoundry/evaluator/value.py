@@ -14,4 +14,7 @@ def to_torch_dtype(dtype: DType | str) -> Any:
         import torch
     except ImportError:
         raise TileFoundryError("to_torch_dtype needs torch", fix="pip install torch") from None
-    return getattr(torch, DType.from_name(dtype).numpy.name)
+    found = getattr(torch, DType.from_name(dtype).numpy.name, None)
+    if found is None:
+        raise TileFoundryError(f"torch has no dtype like {dtype}", fix="pass these tensors as NumPy arrays")
+    return found

@@ -13,8 +13,10 @@ from tilefoundry.fusion.graph import Argument, Computed, Graph, Node, Repeat, Ta
 from tilefoundry.fusion.groups import Group, form_groups
 from tilefoundry.fusion.inline import inline_maps
 from tilefoundry.fusion.operands import bind_operands, copy_step
-from tilefoundry.fusion.regions import Donation, FusedFunction, Role, SequentialRegion, Step, Storage
+from tilefoundry.fusion.regions import Donation, FusedFunction, Role, SequentialRegion, Slot, Step, Storage
+from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types.dim import Symbol
+from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.utils.errors import InternalError
 from tilefoundry.utils.graph import unique
 
@@ -71,7 +73,8 @@ class _Sequencer:
                 self.sources[group] = group.sources()
             else:
                 inside = (node for each in self.blocks[group.loop] for node in self._reads(each))
-                self.sources[group] = unique(node for node in inside if group.loop not in node.loops)
+                counted = group.loop.count[:1] if group.loop.count else ()
+                self.sources[group] = unique(node for node in (*inside, *counted) if group.loop not in node.loops)
         return self.sources[group]
 
     def _reads(self, group: Group) -> tuple[Node, ...]:
@@ -133,7 +136,13 @@ class _Sequencer:
                 steps.append(copy_step(saved, updated))
                 updated = saved
             moves.append(copy_step(state, updated))
-        return Step(SequentialRegion(loop.axis, tuple(steps + moves)))
+        if loop.count is None:
+            return Step(SequentialRegion(loop.axis, tuple(steps + moves)))
+        node, name = loop.count
+        region = SequentialRegion(
+            loop.axis, tuple(steps + moves), name, operands=(Buffer("arg0", node.dtype, StorageKind.GMEM),)
+        )
+        return Step(region, (Slot(self._storage(node)),))
 
 
 def _seeds(group: Group) -> tuple[Node, ...]:

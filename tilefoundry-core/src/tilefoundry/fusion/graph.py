@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import attrs
 
 from tilefoundry.ir.structured import (
     BinaryKind,
+    RankForm,
     Scalar,
+    ScanForm,
     StructuredForm,
     UpdateForm,
     Value,
@@ -19,7 +22,7 @@ from tilefoundry.ir.structured import (
 )
 from tilefoundry.ir.structured.access import atoms_in, loads_in
 from tilefoundry.ir.structured.scalar import Checked, Load, at
-from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, product
+from tilefoundry.ir.types.dim import Axis, Dim, Symbol, atoms_of
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.graph import postorder, unique
 
@@ -34,10 +37,6 @@ class Node(Value):
     @property
     def inputs(self) -> tuple[Node, ...]:
         return ()
-
-    @property
-    def size(self) -> Dim:
-        return product(self.shape)
 
     @property
     def scope(self) -> Repeat | None:
@@ -82,11 +81,14 @@ class AttentionForm:
     empty_is_zero: bool
 
 
+Form: TypeAlias = StructuredForm | UpdateForm | ScanForm | RankForm | AttentionForm
+
+
 @attrs.define(eq=False, repr=False, kw_only=True)
 class Computed(Node):
     """A view is read through: its elements are its body. `at_load` marks work that is done once, on the weights."""
 
-    form: StructuredForm | UpdateForm | AttentionForm
+    form: Form
     is_view: bool = False
     at_load: bool = False
     _inputs_of: object = attrs.field(default=None, init=False)
@@ -114,7 +116,10 @@ class Computed(Node):
 
 @attrs.define(eq=False, repr=False)
 class Repeat:
-    """A loop of `axis.extent` trips. The `carried` values start as `initial`; a trip turns them into `updated`."""
+    """A loop of `axis.extent` trips. The `carried` values start as `initial`; a trip turns them into `updated`.
+
+    Where a tensor decides the extent, `count` is that scalar and the name that its value goes by.
+    """
 
     axis: Axis
     depth: int
@@ -122,6 +127,11 @@ class Repeat:
     initial: tuple[Node, ...] = ()
     updated: tuple[Node, ...] = ()
     results: tuple[Node, ...] = ()
+    count: tuple[Node, Symbol] | None = None
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.initial + self.updated + (self.count[:1] if self.count else ())
 
 
 @attrs.define(eq=False, repr=False, kw_only=True)
@@ -130,7 +140,7 @@ class LoopResult(Node):
 
     @property
     def inputs(self) -> tuple[Node, ...]:
-        return self.loop.initial + self.loop.updated
+        return self.loop.inputs
 
 
 @attrs.frozen(eq=False)

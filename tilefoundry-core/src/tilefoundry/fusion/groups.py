@@ -10,6 +10,7 @@ import attrs
 from tilefoundry.fusion.graph import AttentionForm, Computed, Graph, LoopResult, Node, Repeat
 from tilefoundry.fusion.inline import required_nodes
 from tilefoundry.fusion.layout import Layouts
+from tilefoundry.fusion.primitives import primitive_region
 from tilefoundry.fusion.products import (
     Epilogue,
     attention_region,
@@ -93,8 +94,9 @@ class _Grouper:
                 continue
             elif node in epilogues or is_product(node):
                 self._add_product(node, epilogues.get(node) or bare_epilogue(node))
-            elif isinstance(node.form, UpdateForm):
-                self._add_update(node, node.form)
+            elif not isinstance(node.form, StructuredForm):
+                base = node.form.base if isinstance(node.form, UpdateForm) else None
+                self.groups.append(Group([node], self.position[node], primitive_region(node, self.layouts), base))
             else:
                 nearby = [group for group in read if _placement(next(iter(group.members))) == _placement(node)]
                 group, absorbed = join_rows(node, nearby)
@@ -135,10 +137,6 @@ class _Grouper:
         return all(
             node in own or not self.inputs[node] or _placement(node) != _placement(group.writes[0]) for node in nodes
         )
-
-    def _add_update(self, node: Computed, form: UpdateForm) -> None:
-        region = map_region(form.axes, *self.layouts.flatten((Load(node, form.target), form.body, form.condition)))
-        self.groups.append(Group([node], self.position[node], region, base=form.base))
 
     def _finish_rows(self, group: RowGroup) -> Group:
         def is_needed(node: Node) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import attrs
 
 from tilefoundry.fusion.graph import AttentionForm, Computed, Graph, LoopResult, Node
-from tilefoundry.ir.structured import Scalar, StructuredForm, UpdateForm, axes_over, indices_of
+from tilefoundry.ir.structured import RankForm, Scalar, StructuredForm, UpdateForm, axes_over, indices_of
 from tilefoundry.ir.structured.access import atoms_in, dims_in
 from tilefoundry.ir.structured.form import contents, transform
 from tilefoundry.ir.structured.scalar import Guard, Load, index_loads, loads_of, nodes_of, rewrite, work_of
@@ -140,7 +140,7 @@ class _Inliner:
 
 
 def _is_reduction(node: Node) -> bool:
-    return isinstance(node, Computed) and not node.is_map and not isinstance(node.form, UpdateForm)
+    return isinstance(node, Computed) and not node.is_map and isinstance(node.form, StructuredForm | AttentionForm)
 
 
 def _is_worth_keeping(node: Computed) -> bool:
@@ -153,7 +153,7 @@ def _is_worth_keeping(node: Computed) -> bool:
 def _is_reread(node: Computed, root: Computed, load: Load) -> bool:
     """Whether `root` reads some element of `node` more than once."""
     form = root.form
-    domain: list[Axis] = [*form.axes]
+    domain: list[Axis] = [*form.axes[:-1], form.candidates] if isinstance(form, RankForm) else [*form.axes]
     domain += (form.keys, form.depth) if isinstance(form, AttentionForm) else getattr(form, "reducing", ())
     used = atoms_in(load)
     if root.scope is not node.scope or any(axis.extent != 1 and axis not in used for axis in domain):

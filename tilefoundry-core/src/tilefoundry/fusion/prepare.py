@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -11,19 +12,44 @@ import numpy as np
 
 from tilefoundry.evaluator.interpreter import apply_reference
 from tilefoundry.fusion.attention import recognize_attention
-from tilefoundry.fusion.graph import Argument, Computed, Graph, LoopResult, Node, Repeat, Table
-from tilefoundry.ir.core.expr import Call, Constant, Expr, FunctionCall, Loop, LoopVar, Tuple, TupleItem, Var
-from tilefoundry.ir.core.op import Op
+from tilefoundry.fusion.graph import Argument, Computed, Form, Graph, LoopResult, Node, Repeat, Table
+from tilefoundry.fusion.versions import Version
+from tilefoundry.ir.core.expr import (
+    Call,
+    Constant,
+    Dispatch,
+    Expr,
+    FunctionCall,
+    Loop,
+    LoopVar,
+    Tuple,
+    TupleItem,
+    Var,
+    trip_count,
+)
+from tilefoundry.ir.core.op import Op, is_built_in
+from tilefoundry.ir.hir.forms import vetted_form
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.trace import tracing, unwrap
 from tilefoundry.ir.hir.traced import Traced
-from tilefoundry.ir.structured import StructuredForm, UpdateForm, axes_over, indices_of, literal, position
+from tilefoundry.ir.structured import BinaryKind, StructuredForm, axes_over, indices_of, literal, position
 from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.form import contents, linearize, row_major, transform
-from tilefoundry.ir.structured.scalar import Literal, Load, Position, Scalar, without_idle_casts
+from tilefoundry.ir.structured.scalar import Apply, Checked, Literal, Load, Loaded, Position, Scalar, without_idle_casts
 from tilefoundry.ir.types import DType, TensorType
-from tilefoundry.ir.types.dim import Axis, Dim, DimVar, substitute
-from tilefoundry.ir.types.tensor import Type, flatten, nest_like, tensor_leaves
+from tilefoundry.ir.types.dim import (
+    Axis,
+    Dim,
+    DimVar,
+    Symbol,
+    atoms_of,
+    bounds_of,
+    highest,
+    maximum,
+    minimum,
+    substitute,
+)
+from tilefoundry.ir.types.tensor import Type, flatten, nest_like, tensor_leaves, unplaced
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import IndexRangeError, InternalError
@@ -31,13 +57,19 @@ from tilefoundry.utils.errors import IndexRangeError, InternalError
 _LARGEST_FOLDED = 4096  # elements; anything larger is cheaper to compute than to keep
 _LONGEST_VIEW = 600  # characters of index arithmetic; past it, a chain of reshapes is cut by a copy
 
+_ON_POSITIONS: dict[Any, Callable[[Dim, Dim], Dim]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "floor_div": operator.floordiv, "mod": operator.mod,
+    "min": minimum, "max": maximum,
+}  # fmt: skip
 _Sizes = Mapping[DimVar, Dim]
 
 
-def prepare(function: Function, sizes: _Sizes | None = None, *, weights_bound: bool = False) -> Graph:
-    """The function as a graph, with the DimVars in `sizes` fixed."""
+def prepare(
+    function: Function, sizes: _Sizes | None = None, *, weights_bound: bool = False, assumed: tuple[Dim, ...] = ()
+) -> Graph:
+    """The function as a graph. `sizes` and `assumed` are those of one of its versions."""
     sizes = sizes or {}
-    translator = _Translator()
+    translator = _Translator(Version(sizes, assumed))
     arguments = []
     for param in function.params:
         argument = Argument(param.name, param.type.substituted(sizes).shape, param.type.dtype)
@@ -50,7 +82,8 @@ def prepare(function: Function, sizes: _Sizes | None = None, *, weights_bound: b
 
 
 class _Translator:
-    def __init__(self) -> None:
+    def __init__(self, version: Version) -> None:
+        self._version = version
         self._numbers = itertools.count()
         self._known: dict[Any, Node] = {}
         self._expansions: dict[Any, tuple[list[Var], Expr] | None] = {}
@@ -90,12 +123,16 @@ class _Translator:
                     values[expr] = tuple(values[arg] for arg in expr.args)
                 case TupleItem():
                     values[expr] = values[expr.args[0]][expr.index]
-                case FunctionCall():
-                    inner = {var: substitute(size, sizes) for var, size in expr.sizes}
-                    values[expr] = self.call(expr.function, [values[arg] for arg in expr.args], inner)
+                case FunctionCall() | Dispatch():
+                    call = self._version.choose(expr, sizes) if isinstance(expr, Dispatch) else expr
+                    assert isinstance(call, FunctionCall), "a version decides every dispatch"
+                    inner = {var: substitute(size, sizes) for var, size in call.sizes}
+                    values[expr] = self.call(call.function, [values[arg] for arg in call.args], inner)
                 case Call():
                     op = transform(expr.op, on_dim=lambda dim: substitute(dim, sizes))
-                    values[expr] = self._op(op, [values[arg] for arg in expr.args], expr.type.substituted(sizes))
+                    values[expr] = self._op(
+                        op, [values[arg] for arg in expr.args], unplaced(expr.type).substituted(sizes)
+                    )
                 case Loop():
                     values[expr] = self._loop(expr, values, bound, sizes)
                 case _:
@@ -111,7 +148,8 @@ class _Translator:
         assert isinstance(result, TensorType)
         if 0 in result.shape:
             return self._computed(StructuredForm(axes_over(result.shape), literal(0, result.dtype)), result)
-        return self._computed(op.structure(*operands, result=result), result)
+        form = op.structure(*operands, result=result) if is_built_in(op) else vetted_form(op, operands, result)
+        return self._computed(form, result)
 
     def _fold(self, op: Op, operands: list[Node], result: Type) -> Any:
         arrays = [node.array for node in operands if isinstance(node, Table)]
@@ -145,12 +183,13 @@ class _Translator:
             table.weights = frozenset((table,))
         return self._known[key]
 
-    def _computed(self, form: StructuredForm | UpdateForm, type: TensorType) -> Node:
+    def _computed(self, form: Form, type: TensorType) -> Node:
         is_view = False
         if isinstance(form, StructuredForm):
             form = _without_trivial_reduction(form, type.dtype)
             # What comes from outside is rounded already.
             body = without_idle_casts(form.body, lambda source: not isinstance(source, Computed))
+            body = body if form.axes or form.reducing else _as_position(body)
             form = attrs.evolve(form, body=body)
             if (
                 form.combiner is None
@@ -185,19 +224,28 @@ class _Translator:
 
     def _loop(self, expr: Loop, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes: _Sizes) -> tuple[Node, ...]:
         initial = tuple(values[each] for each in expr.initial)
-        trips = substitute(expr.trips, sizes)
-        if trips == 0:
+        count = None
+        stop = values[expr.stop].index(()) if isinstance(expr.stop, Expr) else substitute(expr.stop, sizes)
+        if any(isinstance(atom, Loaded | Checked) for atom in atoms_of(stop)):
+            count = values[expr.stop], (stop := Symbol(f"count{len(self._loops)}", -(2**63), 2**63 - 1))  # type: ignore[index]
+        trips = trip_count(substitute(expr.start, sizes), stop, expr.step)
+        if highest(trips) == 0:
             return initial
-        loop = Repeat(Axis(f"trip{len(self._loops)}", trips), self._depth + 1, initial=initial)
+        if trips == 1:
+            index = self._computed(StructuredForm((), position(substitute(expr.start, sizes))), expr.index.type)
+            once: dict[Any, Any] = {expr.index: index, **dict(zip(expr.carried, initial, strict=True))}
+            return tuple(self._block(expr.updated, values | once, bound.union(once), sizes))
+        loop = Repeat(Axis(f"trip{len(self._loops)}", trips), self._depth + 1, initial=initial, count=count)
         self._loops[loop.axis] = loop
         loop.carried = tuple(Node(self._name(), each.shape, each.dtype, loops=frozenset((loop,))) for each in initial)
-        index = position(substitute(expr.start, sizes) + loop.axis * expr.step)
+        counter = position(substitute(expr.start, sizes) + loop.axis * expr.step)
         own: dict[Any, Any] = dict(zip(expr.carried, loop.carried, strict=True))
-        own[expr.index] = self._computed(StructuredForm((), index), expr.index.type)
+        own[expr.index] = self._computed(StructuredForm((), counter), expr.index.type)
         self._depth += 1
         loop.updated = self.own_copies(self._block(expr.updated, values | own, bound.union(own), sizes), loop)
         self._depth -= 1
-        outer = frozenset[Repeat]().union(*(each.loops for each in initial + loop.updated)) - {loop}
+        counted = frozenset(self._loops[atom] for atom in atoms_of(trips) if atom in self._loops)
+        outer = counted.union(*(each.loops for each in loop.inputs)) - {loop}
         loop.results = tuple(
             LoopResult(self._name(), each.shape, each.dtype, loop=loop, loops=outer) for each in initial
         )
@@ -211,6 +259,19 @@ def _without_trivial_reduction(form: StructuredForm, dtype: DType) -> Structured
         return StructuredForm(form.axes, form.combiner.identity(dtype))
     reducing = tuple(axis for axis in form.reducing if axis.extent != 1)
     return StructuredForm(form.axes, form.body, reducing, form.combiner if reducing else None)
+
+
+def _as_position(body: Scalar) -> Scalar:
+    """Arithmetic on loop indices and sizes as one integer expression, so that an index made by it can be proven."""
+    if not isinstance(body, Apply) or body.dtype is not DType.i64 or body.kind not in _ON_POSITIONS:
+        return body
+    if not all(isinstance(arg, Position | Literal) for arg in body.args):
+        return body
+    left, right = (arg.index if isinstance(arg, Position) else int(arg.value) for arg in body.args)  # type: ignore[attr-defined]
+    if body.kind in (BinaryKind.FLOOR_DIV, BinaryKind.MOD) and bounds_of(right)[0] <= 0:
+        return body
+    result = _ON_POSITIONS[body.kind](left, right)
+    return position(result) if max(map(abs, bounds_of(result))) < 2**63 and len(str(result)) <= _LONGEST_VIEW else body
 
 
 def _unreshaped(node: Node) -> Node:

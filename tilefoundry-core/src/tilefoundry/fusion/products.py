@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from tilefoundry.fusion.axes import flatten_axes, merge_axes, renamed_axes, split_axes
+from tilefoundry.fusion.axes import can_merge, flatten_axes, merge_axes, renamed_axes, split_axes
 from tilefoundry.fusion.graph import AttentionForm, Computed, Node
 from tilefoundry.fusion.layout import Layouts, divides_an_axis
 from tilefoundry.fusion.regions import AttentionRegion, ContractionRegion, Product
@@ -122,12 +122,28 @@ def contraction_region(epilogue: Epilogue, layouts: Layouts) -> ContractionRegio
     own_rows, parts = merge_axes([axis for axis in axes if axis in left - right], parts)
     own_columns, parts = merge_axes([axis for axis in axes if axis in right - left], parts)
     rows, parts = flatten_axes(own_rows[-1:], parts, "m")
-    columns, parts = flatten_axes(own_columns[-1:], parts, "n")
+    count = _column_count(own_columns, form.reducing, parts[1][0], parts[3])
+    columns, parts = flatten_axes(own_columns[-count:], parts, "n")
     depth, parts = flatten_axes(form.reducing, parts, "k")
-    named, (lhs, rhs, body, target) = renamed_axes(*merge_axes(batch + own_rows[:-1] + own_columns[:-1], parts), "b")
+    named, (lhs, rhs, body, target) = renamed_axes(
+        *merge_axes(batch + own_rows[:-1] + own_columns[:-count], parts), "b"
+    )
     return ContractionRegion(
         named, rows, depth, lhs, (Product(columns, rhs, body, target),), epilogue.sums[0].dtype.compute
     )
+
+
+def _column_count(columns: Sequence[Axis], depth: Sequence[Axis], rhs: Scalar, target: Load) -> int:
+    """How many axes make the columns. An operand that has to be copied anyway, as an image's windows do, can span all
+    that the target runs through in order.
+    """
+    load = unconverted(rhs)
+    steps = [linear_in(load.offset, axis) for axis in (*columns[-1:], *depth)] if isinstance(load, Load) else []
+    is_copied = len(depth) > 1 or not any(step and step[0] == 1 for step in steps)
+    count = 1
+    while is_copied and count < len(columns) and can_merge(columns[-count - 1], columns[-count], [target.offset]):
+        count += 1
+    return count
 
 
 def attention_region(epilogue: Epilogue, layouts: Layouts) -> AttentionRegion:

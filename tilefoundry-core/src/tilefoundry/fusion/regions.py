@@ -1,4 +1,4 @@
-"""The five kinds of region, and the fused function that strings them together.
+"""The kinds of region, and the fused function that strings them together.
 
 In a region, every load is of a flat buffer. Operands and axes are named by position, so regions that do the same
 work on different tensors are equal, and share a kernel.
@@ -25,6 +25,9 @@ class RegionKind(enum.StrEnum):
     ROW = "row"
     CONTRACTION = "contraction"
     ATTENTION = "attention"
+    SCAN = "scan"
+    TOP_K = "top_k"
+    SCATTER = "scatter"
     SEQUENTIAL = "sequential"
 
 
@@ -117,12 +120,50 @@ class AttentionRegion(Region):
 
 
 @attrs.frozen
+class ScanRegion(Region):
+    """For each point of `rows`, `target` joins `body` over `along` up to and including its own position."""
+
+    kind: ClassVar[RegionKind] = RegionKind.SCAN
+    rows: tuple[Axis, ...]
+    along: Axis
+    target: Load
+    body: Scalar
+    combiner: Combiner
+
+
+@attrs.frozen
+class TopKRegion(Region):
+    """For each point of `rows`, `target` at each of `places` is the point of `candidates` whose `body` ranks there."""
+
+    kind: ClassVar[RegionKind] = RegionKind.TOP_K
+    rows: tuple[Axis, ...]
+    places: Axis
+    candidates: Axis
+    target: Load
+    body: Scalar
+    largest: bool
+
+
+@attrs.frozen
+class ScatterRegion(Region):
+    """Joins `body` into `target` at each point of `axes`. Points that differ only on `ordered` may share a target."""
+
+    kind: ClassVar[RegionKind] = RegionKind.SCATTER
+    axes: tuple[Axis, ...]
+    ordered: tuple[Axis, ...]
+    target: Load
+    body: Scalar
+    combiner: Combiner
+
+
+@attrs.frozen
 class SequentialRegion(Region):
-    """The steps run in order, once for each point of `axis`."""
+    """The steps run in order, once for each point of `axis`. Its extent may use `count`, the value of the operand."""
 
     kind: ClassVar[RegionKind] = RegionKind.SEQUENTIAL
     axis: Axis
     steps: tuple[Step, ...]
+    count: Symbol | None = None
 
 
 class Role(enum.Enum):

@@ -8,7 +8,7 @@ import attrs
 
 from tilefoundry.ir.core.expr import Expr
 from tilefoundry.ir.tir.memory import Buffer, Tile
-from tilefoundry.ir.tir.stmts import For, If, Sequential, Stmt
+from tilefoundry.ir.tir.stmts import If, Sequential, Stmt
 from tilefoundry.utils.graph import postorder
 
 
@@ -41,8 +41,8 @@ def rewrite_stmts(stmt: Stmt, replace: Callable[[Stmt], Stmt | None]) -> Stmt:
     match stmt:
         case Sequential(body=body):
             stmt = Sequential.of(rewrite_stmts(child, replace) for child in body)
-        case For():
-            stmt = attrs.evolve(stmt, body=rewrite_stmts(stmt.body, replace))
         case If():
             stmt = If(stmt.condition, rewrite_stmts(stmt.then, replace), rewrite_stmts(stmt.otherwise, replace))
+        case _ if stmt.children:  # a loop, of any kind
+            stmt = attrs.evolve(stmt, body=rewrite_stmts(stmt.children[0], replace))  # type: ignore[call-arg]
     return replace(stmt) or stmt

@@ -4,132 +4,100 @@ from __future__ import annotations
 
 import ast
 import typing
-from types import FunctionType
 from typing import Any
 
-import attrs
-
-from tilefoundry.ir.core.expr import Expr, Var
+from tilefoundry.ir.core.expr import Dispatch, Expr, Loop, Var
 from tilefoundry.ir.hir.function import Function
-from tilefoundry.ir.hir.signature import solve_sizes
-from tilefoundry.ir.hir.trace import Trace, tracing, unwrap
+from tilefoundry.ir.hir.propagation import require_placement
+from tilefoundry.ir.hir.sharding import Constrain
+from tilefoundry.ir.hir.trace import Trace, build, is_tensor, tracing, unwrap
 from tilefoundry.ir.hir.traced import Traced
+from tilefoundry.ir.hir.variants import UNDECLARED
 from tilefoundry.ir.structured.form import contents
-from tilefoundry.ir.types.checks import require_equal
-from tilefoundry.ir.types.dim import Dim, dim_vars
-from tilefoundry.ir.types.tensor import TensorType, TupleType, Type, flatten, tensor_leaves
+from tilefoundry.ir.types.dim import Dim
+from tilefoundry.ir.types.shard import Mesh, Topology
+from tilefoundry.ir.types.shard.mesh import Level, MeshAxis
+from tilefoundry.ir.types.tensor import TupleType, Type, flatten, require_same_type, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
-from tilefoundry.parser.annotation import Annotation
-from tilefoundry.parser.loops import is_real_loop, parse_loop
-from tilefoundry.parser.scope import Scope
-from tilefoundry.parser.source import definition_of, visible_names
-from tilefoundry.utils.errors import ProgramError
+from tilefoundry.parser.annotation import Annotation, where
+from tilefoundry.parser.loops import loop_kind, parse_loop
+from tilefoundry.parser.statements import Jump, StatementParser
+from tilefoundry.utils.errors import ProgramError, Span
 from tilefoundry.utils.graph import unique
-
-_Jump = ast.Return | ast.Break | ast.Continue
 
 
 def parse_function(function: Any) -> Function:
     """Run the body of a Python function on stand-ins for its tensors, and keep what they record."""
-    if not isinstance(function, FunctionType):
-        raise ProgramError(f"@func decorates a function, not {function!r}")
-    definition = definition_of(function)
-    with tracing() as trace:
-        return _Parser(function, definition, trace).parse()
+    try:
+        with tracing() as trace:
+            return _Parser(function, trace).parse()
+    except ProgramError as error:  # which shows the user's line, so the parser's frames would only bury it
+        raise error.with_traceback(None) from error.__cause__
 
 
-class _Parser:
-    def __init__(self, function: FunctionType, definition: ast.FunctionDef, trace: Trace) -> None:
-        self.function = function
-        self.definition = definition
+class _Parser(StatementParser):
+    decorator = "@func"
+
+    def __init__(self, function: Any, trace: Trace) -> None:
+        super().__init__(function, trace.checks)
         self.trace = trace
-        self.scope = Scope(function.__code__.co_filename, visible_names(function))
-        self.own_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
         self.result: Expr | None = None
 
+    def size(self) -> int:
+        return self.trace.ops
+
+    def enter(self, span: Span) -> None:
+        self.trace.span = span
+
     def parse(self) -> Function:
-        definition = self.definition
-        params = self._parameters()
-        declared = definition.returns and self._annotation("return", definition.returns)
-        self.scope.names |= {param.name: Traced(param) for param in params}
-        jump = self._block(definition.body)
-        span = self.scope.span(definition)
-        if self.result is None or jump is None:
+        definition, trace, span = self.definition, self.trace, self.scope.span(self.definition)
+        named = self.parameters()
+        params = list(named.values())
+        trace.weights = {param.name: param for param in params if "." in param.name}
+        declared = definition.returns and self.located(
+            definition.returns, _declared_type, self.annotation("return", definition.returns)
+        )
+        self.scope.names |= {name: Traced(param) for name, param in named.items()}
+        statements = definition.body[ast.get_docstring(definition) is not None :]
+        if len(statements) == 1 and isinstance(statements[0], ast.Pass):
+            self.result = Dispatch(declared or UNDECLARED, tuple(params), None, (), span=span)
+        elif self.block(statements) is None or self.result is None:
             raise ProgramError(f"{definition.name} returns nothing", fix="end it with `return` and a tensor", span=span)
-        if definition.returns:
-            self._located(definition.returns, _check_result, self.result.type, declared)
-        params += self.trace.weights.values()
-        function = Function(definition.name, tuple(params), self.result, unique(self.trace.checks), span)
-        self._located(definition, _check_dim_vars, function)
-        return function
+        elif definition.returns:
+            self.located(definition.returns, _check_declared, self.result.type, declared)
+        params = list(unique([*params, *trace.weights.values()]))
+        self.located(definition, self._check_body, params, self.result)
+        checks = unique(self.checks)
+        return Function(
+            definition.name, tuple(params), self.result, checks, span, trace.ops, trace.deepest, trace.converters
+        )
 
-    def _parameters(self) -> list[Var]:
-        spec = self.definition.args
-        if spec.vararg or spec.kwarg or spec.kwonlyargs or spec.defaults:
-            raise ProgramError(
-                "a @func takes a fixed list of tensors: no defaults, *args, **kwargs or keyword-only parameters",
-                fix="keep settings in an enclosing function or in globals",
-                span=self.scope.span(self.definition),
-            )
-        params = []
-        for arg in (*spec.posonlyargs, *spec.args):
-            annotation = arg.annotation and self._annotation(arg.arg, arg.annotation)
-            if not isinstance(annotation, Annotation):
-                fix = (
-                    "a @func in a module takes no self"
-                    if arg.arg == "self"
-                    else f'write {arg.arg}: Tensor[(4, 8), "f32"]'
-                )
-                raise ProgramError(f"the parameter {arg.arg!r} has no tensor type", fix=fix, span=self.scope.span(arg))
-            params.append(Var(annotation.type, arg.arg, annotation.is_weight, span=self.scope.span(arg)))
-        return params
-
-    def _annotation(self, name: str, node: ast.expr) -> Any:
-        value = self.function.__annotations__.get(name, "")
-        if isinstance(value, str):  # postponed, quoted, or both
-            value = self.scope.run(node)
-        if isinstance(value, str):
-            value = self.scope.run(ast.copy_location(ast.Call(ast.Name("eval", ast.Load()), [node], []), node))
-        return value
-
-    def _block(self, statements: list[ast.stmt]) -> _Jump | None:
-        """Run statements up to the first that jumps, and return that one."""
-        for statement in statements:
-            if jump := self._located(statement, self._statement, statement):
-                return jump  # type: ignore[no-any-return]
-        return None
-
-    def _located(self, node: ast.stmt | ast.expr, action: Any, *args: Any) -> Any:
-        """Do something, and tie the errors and the size checks that it gives rise to to `node`."""
-        span = self.trace.span = self.scope.span(node)
-        checks, first = self.trace.checks, len(self.trace.checks)
-        try:
-            result = action(*args)
-        except ProgramError as error:
-            error.span = error.span or span
-            raise
-        checks[first:] = [attrs.evolve(check, span=check.span or span) for check in checks[first:]]
-        return result
-
-    def _statement(self, node: ast.stmt) -> _Jump | None:
+    def statement(self, node: ast.stmt) -> Jump | None:
         match node:
-            case ast.Assign() | ast.AugAssign() | ast.Assert() | ast.Raise() | ast.Pass():
+            case ast.Assign() | ast.AugAssign() | ast.FunctionDef() | ast.Raise() | ast.Pass():
                 self.scope.run(node)
-            case ast.AnnAssign(value=ast.expr() as value):
-                result = self.scope.run(value)
-                _check_result(unwrap(result).type, self.scope.run(node.annotation))
-                self.scope.assign(node.target, result)
+            case ast.Assert():
+                self.assertion(node)
+            case ast.AnnAssign():
+                self._annotated(node)
             case ast.Expr():
                 if any(isinstance(leaf, Traced) for leaf in flatten(self.scope.run(node.value))):
                     raise ProgramError(
                         "this result is not used, and no op changes its operands", fix="assign it to a name"
                     )
             case ast.If():
-                return self._block(
-                    node.body if self._located(node.test, bool, self.scope.run(node.test)) else node.orelse
-                )
+                return self.block(node.body if self.scope.test(node.test) else node.orelse)
             case ast.For(orelse=[]):
-                return self._for(node)
+                if not (kind := loop_kind(node, self.scope)):
+                    return self.unroll(node)
+                parse_loop(node, kind, self.scope, self.own_names, lambda: self._loop_body(node))
+            case ast.With():
+                for item in node.items:
+                    if not isinstance(mesh := self.scope.run(item.context_expr), Mesh):
+                        raise ProgramError(f"`with` takes a Mesh, not {mesh!r}")
+                    if item.optional_vars:
+                        self.scope.assign(item.optional_vars, mesh)
+                return self.block(node.body)
             case ast.Return(value=ast.expr() as value):
                 self.result = unwrap(self.scope.run(value))
                 return node
@@ -138,30 +106,65 @@ class _Parser:
             case _:
                 raise ProgramError(
                     "a @func cannot have this statement",
-                    fix="it may have assignments, `if`, `for` and a `return` with a value",
+                    fix="it may have assignments, `def`, `if`, `for`, `with Mesh`, `assert` and `return value`",
                 )
         return None
 
-    def _for(self, node: ast.For) -> _Jump | None:
-        if is_real_loop(node, self.scope):
-            parse_loop(node, self.scope, self.own_names, lambda: self._loop_body(node))
-            return None
-        items = self.scope.run(ast.copy_location(ast.List([ast.Starred(node.iter, ast.Load())], ast.Load()), node.iter))
-        for item in items:
-            self.scope.assign(node.target, item)
-            jump = self._block(node.body)
-            if isinstance(jump, ast.Return):
-                return jump
-            if isinstance(jump, ast.Break):
-                break
-        return None
+    def _annotated(self, node: ast.AnnAssign) -> None:
+        """`name: annotation = value`; without a value, it is about what the name holds already."""
+        if not isinstance(node.target, ast.Name):
+            raise ProgramError("only a name can be annotated")
+        value = self.scope.run(node.value or ast.copy_location(ast.Name(node.target.id, ast.Load()), node.target))
+        annotation = self.located(node.annotation, self._inner_annotation, node.annotation)
+        if isinstance(annotation, Constrain):
+            value = self.located(node.annotation, build, annotation.name, value, *_fields(annotation))
+        elif any(map(is_tensor, flatten(value))) or isinstance(annotation, Annotation):
+            _check_declared(unwrap(value).type, _declared_type(annotation))
+        self.scope.assign(node.target, value)
+
+    def _inner_annotation(self, node: ast.expr) -> Any:
+        """`where` needs no import. In its layout, `_` is any extent, and a name beside `@` may be a level's."""
+        callee = node.func if isinstance(node, ast.Call) else None
+        if getattr(callee, "id", getattr(callee, "attr", None)) != "where":
+            return self.scope.run(node)
+        added: dict[str, Any] = {"_": None, "where": where}
+        in_sets = {item for part in ast.walk(node) if isinstance(part, ast.Set) for item in part.elts}
+        for part in ast.walk(node):
+            if isinstance(part, ast.BinOp) and isinstance(part.op, ast.MatMult):
+                side = part.left if part in in_sets else part.right
+                for name in side.elts if isinstance(side, ast.Tuple) else [side]:
+                    if isinstance(name, ast.Name) and not isinstance(
+                        known := self.scope.names.get(name.id), Mesh | MeshAxis
+                    ):
+                        added[name.id] = Level(known.name if isinstance(known, Topology) else name.id)
+        with self.scope.shadowed(added):
+            return self.scope.run(node)
 
     def _loop_body(self, node: ast.For) -> None:
-        jump = self._block(node.body)
+        jump = self.block(node.body)
         if jump and not isinstance(jump, ast.Continue):
             raise ProgramError(
                 "a range loop cannot be left early", fix="choose with tf.where instead", span=self.scope.span(jump)
             )
+
+    def _check_body(self, params: list[Var], body: Expr) -> None:
+        """It may use nothing of another function's, nor of a loop that has ended."""
+        if body.loop_vars:
+            raise ProgramError(
+                "the result uses a value from inside a range loop, kept in a list or the like",
+                fix="carry it in a name that is set before the loop, or run the loop over a Python list",
+            )
+        used: list[Dim] = [dim for param in params for dim in contents(param.type)[1]]
+        own = set(params)
+        for node in walk_exprs([body]):
+            used += contents((node.start, node.stop) if isinstance(node, Loop) else getattr(node, "op", None))[1]
+            if type(node) is Var and node not in own:
+                raise ProgramError(f"{node.name!r} is a parameter of another function", fix="pass it as an argument")
+        self.require_readable(params, used)
+
+
+def _fields(constraint: Constrain) -> tuple[Any, ...]:
+    return constraint.layout, constraint.mesh, constraint.storage
 
 
 def _declared_type(annotation: Any) -> Type:
@@ -175,38 +178,12 @@ def _declared_type(annotation: Any) -> Type:
     return TupleType(tuple(map(_declared_type, fields)))
 
 
-def _check_result(found: Type, annotation: Any) -> None:
-    declared = _declared_type(annotation)
+def _check_declared(found: Type, declared: Type) -> None:
     message = f"the value is {found}, and is declared as {declared}"
-
-    def outline(type: Type) -> Any:
-        return (type.rank, type.dtype) if isinstance(type, TensorType) else list(map(outline, type.fields))
-
-    if outline(found) != outline(declared):
-        raise ProgramError(message)
+    try:
+        require_same_type(found, declared, message)
+    except ProgramError as error:
+        error.fix = "correct the annotation, or leave it out"
+        raise
     for actual, expected in zip(tensor_leaves(found), tensor_leaves(declared), strict=True):
-        for size, expected_size in zip(actual.shape, expected.shape, strict=True):
-            require_equal(size, expected_size, message)
-
-
-def _check_dim_vars(function: Function) -> None:
-    """Every size must follow from the arguments' shapes, and no loop's values may have escaped it."""
-    if function.body.loop_vars:
-        raise ProgramError(
-            "the result uses a value from inside a range loop, kept in a list or the like",
-            fix="carry it in a name that is set before the loop, or run the loop over a Python list",
-        )
-    declared = [dim for param in function.params for dim in param.type.shape]
-    used: list[Dim] = [*declared, *(dim for check in function.checks for dim in (check.left, check.right))]
-    for node in walk_exprs([function.body]):
-        used += contents(tuple(getattr(node, part, None) for part in ("op", "start", "stop")))[1]
-    known = solve_sizes((dim, dim) for dim in declared)
-    names: dict[str, object] = {}
-    for var in dim_vars(used):
-        if var not in known:
-            raise ProgramError(
-                f"the size of {var} cannot be read from the shapes of the arguments",
-                fix=f"give some parameter an axis of size {var}",
-            )
-        if names.setdefault(var.name, var) != var:
-            raise ProgramError(f"two DimVars with different ranges are both named {var.name!r}", fix="rename one")
+        require_placement(actual, expected, message, may_be_unplaced=False)

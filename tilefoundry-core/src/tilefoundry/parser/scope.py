@@ -8,15 +8,19 @@ import copy
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
 from tilefoundry.ir.hir.trace import build, is_tensor
 from tilefoundry.ir.hir.traced import Traced
 from tilefoundry.ir.types.dim import DimExpr, bounds_of, maximum, minimum
+from tilefoundry.ir.types.shard.mesh import split_over
 from tilefoundry.utils.errors import ProgramError, Span, TileFoundryError, suggest
 
+_FRAMES_FOR_LONG_LINES = 20_000
 _OVERLOADED_BUILTINS = ("min", "max", "abs", "round")
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 
@@ -66,8 +70,12 @@ def _compare(name: str, left: Any, right: Any) -> Any:
     return answers.pop()
 
 
+def _is_split(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult) and isinstance(node.right, ast.Tuple)
+
+
 class _OverloadLogic(ast.NodeTransformer):
-    """Logic and comparisons become calls: Python cannot overload the first, and `==` on sizes is structural."""
+    """Logic, comparisons and `n @ (a, b)` become calls, since Python gives no way to overload them as we need."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         name = "logical_and" if isinstance(node.op, ast.And) else "logical_or"
@@ -76,6 +84,12 @@ class _OverloadLogic(ast.NodeTransformer):
         return ast.copy_location(
             ast.Call(ast.Name("__boolean__", ast.Load()), [ast.Constant(name), *operands], []), node
         )
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if not _is_split(node):
+            return self.generic_visit(node)
+        args = [self.visit(node.left), self.visit(node.right)]
+        return ast.copy_location(ast.Call(ast.Name("__split__", ast.Load()), args, []), node)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if not isinstance(node.op, ast.Not):
@@ -94,7 +108,7 @@ class _OverloadLogic(ast.NodeTransformer):
 
 
 _BUILTINS = vars(builtins) | {name: op_function(name) for name in _OVERLOADED_BUILTINS}
-_BUILTINS |= {"__boolean__": _boolean, "__not__": _not, "__compare__": _compare}
+_BUILTINS |= {"__boolean__": _boolean, "__not__": _not, "__compare__": _compare, "__split__": split_over}
 
 
 class Scope:
@@ -102,9 +116,10 @@ class Scope:
 
     def __init__(self, file: str, names: dict[str, Any]) -> None:
         self.file = file
-        self.names = names | {"__builtins__": _BUILTINS}
+        self.names = names | {"__builtins__": dict(_BUILTINS)}
         self.confined: set[str] = set()  # names that ended with the loop that set them
         self._compiled: dict[ast.AST, CodeType] = {}
+        self._derived: dict[tuple[object, ast.AST], Any] = {}
 
     def span(self, node: ast.expr | ast.stmt | ast.arg) -> Span:
         return Span(
@@ -125,19 +140,61 @@ class Scope:
                 f"{type(error).__name__}: {error}", span=self._locate(error) or self.span(node)
             ) from error
 
+    def run_text(self, text: str, at: ast.expr) -> Any:
+        """The value of an expression that is not in the source, with any error shown at `at`."""
+        if (text, at) not in self._derived:
+            try:
+                tree = self._derived[text, at] = ast.parse(text.strip(), mode="eval").body
+            except (SyntaxError, ValueError) as error:
+                raise ProgramError(f"{text!r} is not an expression: {error}", span=self.span(at)) from None
+            for part in ast.walk(tree):
+                ast.copy_location(part, at)
+        return self.run(self._derived[text, at])
+
+    def test(self, node: ast.expr) -> bool:
+        """Whether an expression is true."""
+        self.names["__value__"] = self.run(node)
+        return not self.run_text("__builtins__['bool'](__value__) is False", node)
+
     def assign(self, target: ast.expr, value: Any) -> None:
+        if ("=", target) not in self._derived:
+            self._derived["=", target] = ast.copy_location(
+                ast.Assign([target], ast.Name("__value__", ast.Load())), target
+            )
         self.names["__value__"] = value
-        self.run(ast.copy_location(ast.Assign([target], ast.Name("__value__", ast.Load())), target))
+        self.run(self._derived["=", target])
+
+    @contextmanager
+    def shadowed(self, names: dict[str, Any]) -> Iterator[None]:
+        """Give some names other values inside the block."""
+        outer = {name: self.names[name] for name in names if name in self.names}
+        self.names |= names
+        try:
+            yield
+        finally:
+            for name in names:
+                self.names.pop(name, None)
+            self.names |= outer
 
     def _compile(self, node: ast.expr | ast.stmt) -> CodeType:
         if node not in self._compiled:
-            logic = any(isinstance(part, ast.BoolOp | ast.Not | ast.Compare) for part in ast.walk(node))
-            tree: Any = ast.fix_missing_locations(_OverloadLogic().visit(copy.deepcopy(node)) if logic else node)
-            if isinstance(node, ast.expr):
-                self._compiled[node] = compile(ast.Expression(tree), self.file, "eval", dont_inherit=True)
-            else:
-                self._compiled[node] = compile(ast.Module([tree], []), self.file, "exec", dont_inherit=True)
+            try:
+                self._compiled[node] = self._translate(node)
+            except RecursionError:  # as for a sum of a thousand terms, which Python itself has already compiled
+                limit = sys.getrecursionlimit()
+                sys.setrecursionlimit(limit + _FRAMES_FOR_LONG_LINES)
+                try:
+                    self._compiled[node] = self._translate(node)
+                finally:
+                    sys.setrecursionlimit(limit)
         return self._compiled[node]
+
+    def _translate(self, node: ast.expr | ast.stmt) -> CodeType:
+        logic = any(isinstance(part, ast.BoolOp | ast.Not | ast.Compare) or _is_split(part) for part in ast.walk(node))
+        tree: Any = ast.fix_missing_locations(_OverloadLogic().visit(copy.deepcopy(node)) if logic else node)
+        if isinstance(node, ast.expr):
+            return compile(ast.Expression(tree), self.file, "eval", dont_inherit=True)
+        return compile(ast.Module([tree], []), self.file, "exec", dont_inherit=True)
 
     def _locate(self, error: BaseException) -> Span | None:
         """The innermost part of the body that was running."""

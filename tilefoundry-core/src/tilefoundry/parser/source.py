@@ -14,11 +14,13 @@ from tilefoundry.ir.core.module import Module
 from tilefoundry.utils.errors import ProgramError, Span
 
 
-def definition_of(function: FunctionType) -> ast.FunctionDef:
+def definition_of(function: FunctionType, decorator: str) -> ast.FunctionDef:
     code = function.__code__
     if code.co_name == "<lambda>" or inspect.iscoroutinefunction(function):
         raise ProgramError(
-            "@func needs a plain function", fix="write it with def", span=Span(code.co_filename, code.co_firstlineno)
+            f"{decorator} needs a plain function",
+            fix="write it with def",
+            span=Span(code.co_filename, code.co_firstlineno),
         )
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))

@@ -5,17 +5,18 @@ from typing import Any
 
 import attrs
 
-from tilefoundry.ir.types.dim import DimVar
+from tilefoundry.ir.types.dim import Dim, DimVar
 from tilefoundry.target import Target
 
 
 @attrs.frozen
 class PassContext:
-    """What the function is compiled for: a target, fixed sizes, and whether its weights are bound at load."""
+    """What the function is compiled for: a target, whether its weights are bound at load, and one of its versions."""
 
     target: Target
-    sizes: Mapping[DimVar, int] = attrs.field(factory=dict)
+    sizes: Mapping[DimVar, Dim] = attrs.field(factory=dict)
     weights_bound: bool = False
+    assumed: tuple[Dim, ...] = ()
 
 
 @attrs.frozen

@@ -3,10 +3,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tilefoundry.ir.hir.function import Function
+from tilefoundry.ir.core.definition import Definition
 from tilefoundry.passes.pass_base import Pass, PassContext
 from tilefoundry.passes.transforms.dispatch_instructions import DISPATCH_INSTRUCTIONS
 from tilefoundry.passes.transforms.form_regions import FORM_REGIONS
+from tilefoundry.passes.transforms.lower_procedure import LOWER_PROCEDURE
 from tilefoundry.passes.transforms.lower_regions import LOWER_REGIONS
 from tilefoundry.passes.transforms.place_buffers import PLACE_BUFFERS
 from tilefoundry.passes.transforms.plan_regions import PLAN_REGIONS
@@ -15,10 +16,11 @@ from tilefoundry.utils import progress
 
 # Placement comes last, so that a lowerer may allocate too.
 PIPELINE = (FORM_REGIONS, PLAN_REGIONS, LOWER_REGIONS, SELECT_INSTRUCTIONS, DISPATCH_INSTRUCTIONS, PLACE_BUFFERS)
+PROCEDURE_PIPELINE = (LOWER_PROCEDURE, *PIPELINE[PIPELINE.index(SELECT_INSTRUCTIONS) :])
 
 
 def run_passes(
-    function: Function,
+    function: Definition,
     context: PassContext,
     passes: Sequence[Pass] = PIPELINE,
     observe: Callable[[Pass, Any], None] | None = None,

@@ -38,9 +38,12 @@ class LoadStep:
 
 @attrs.frozen(eq=False)
 class LoweredFunction:
-    """The first host function is the entry. Its buffers are the arguments, the results, and then `constants`."""
+    """The first host function is the entry. Its buffers are the arguments, the results, and then `constants`.
 
-    planned: PlannedFunction
+    Hand-written TIR has no `planned` regions.
+    """
+
+    planned: PlannedFunction | None
     tir: TirModule
     constants: tuple[Storage, ...]
     load_steps: tuple[LoadStep, ...]

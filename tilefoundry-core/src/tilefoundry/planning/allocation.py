@@ -11,7 +11,7 @@ import attrs
 
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction
-from tilefoundry.ir.tir.stmts import Allocate, For, Stmt
+from tilefoundry.ir.tir.stmts import Allocate, For, Stmt, While
 from tilefoundry.ir.types.dim import Dim, highest, is_nonnegative, maximum
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import buffers_of, rewrite_stmts, walk_stmts
@@ -57,7 +57,7 @@ def _lifetimes(body: Stmt) -> list[_Lifetime]:
             lifetimes[stmt.buffer] = _Lifetime(stmt, start, start)
         used = {buffer for buffer in buffers_of(stmt) if buffer in lifetimes}.union(*map(visit, stmt.children))
         # A buffer from outside a loop lives through all of it, since the next trip may read it again.
-        if isinstance(stmt, For) or not stmt.children:
+        if isinstance(stmt, For | While) or not stmt.children:
             end = next(clock)
             for buffer in used:
                 if lifetimes[buffer].start < start:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import TYPE_CHECKING
 
 from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind, apply, convert, literal, position, select
 from tilefoundry.ir.structured.scalar import Checked, Guard, Load, Loaded, Position
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import CheckIndex, Let
-from tilefoundry.ir.tir.tile_stmts import Gather
+from tilefoundry.ir.tir.tile_stmts import Gather, Scatter
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import (
     Atom,
@@ -44,6 +45,11 @@ class Gatherer:
             self._done[x, mask] = self._value(x, mask)
         return self._done[x, mask]
 
+    def scatter(self, target: Load, body: Scalar, combiner: Combiner) -> None:
+        """Join `body` into a target whose offsets are looked up."""
+        values, offsets = self._stored(self.value(body)), self._stored(self._index(target.offset, None))
+        self._builder.emit(Scatter(Tile(target.source, 0), self._tile(values), self._tile(offsets), combiner))
+
     def _value(self, x: Scalar, mask: Scalar | None) -> Scalar:
         if isinstance(x, Guard):
             holds = apply(BinaryKind.CMP_GE, self._index(x.condition, mask), _ZERO)
@@ -67,11 +73,11 @@ class Gatherer:
 
     def _index(self, dim: Dim, mask: Scalar | None) -> Scalar:
         plain = from_terms(term for term in terms_of(dim) if self._is_plain(from_terms([term])))
-        result = position(plain)
+        terms = [position(plain)] * (plain != 0 or plain == dim)
         for monomial, coefficient in terms_of(dim - plain):
-            factors = [literal(coefficient, DType.i64), *(self._atom(atom, mask) for atom in monomial)]
-            result = apply(BinaryKind.ADD, result, functools.reduce(functools.partial(apply, BinaryKind.MUL), factors))
-        return result
+            factors = [literal(coefficient, DType.i64)] * (coefficient != 1)
+            terms.append(functools.reduce(operator.mul, [*factors, *(self._atom(atom, mask) for atom in monomial)]))
+        return functools.reduce(operator.add, terms)
 
     def _atom(self, atom: Atom, mask: Scalar | None) -> Scalar:
         if self._is_plain(atom):
@@ -86,20 +92,26 @@ class Gatherer:
         return apply(kind, *(self._index(operand, mask) for operand in atom.operands))
 
     def _checked(self, atom: Checked, mask: Scalar | None) -> Scalar:
-        """All the indices are in range if the lowest and the highest are."""
-        builder = self._builder
+        """One pass finds whether any index is out of range. If one is, so is the lowest or the highest."""
+        builder, extent = self._builder, position(atom.extent)
         indices = self._stored(self._masked(self._index(atom.index, mask), mask, 0))
-        for combiner in (Combiner.MIN, Combiner.MAX):
-            extreme = builder.scratch("extreme", DType.i64, 1)
-            builder.emit_tiles([], extreme[0], combiner.identity(DType.i64))
-            builder.emit_tiles([self._axis], extreme[0], indices, combiner)
-            name = Symbol(builder.fresh_name("index"), -(2**63), 2**63 - 1)
-            builder.emit(Let(name, Tile(extreme, 0)))
-            builder.emit(
-                CheckIndex(Symbol(builder.fresh_name("index"), *atom.bounds), name, atom.extent, atom.wraps, atom.what)
-            )
-        wrapped = apply(BinaryKind.ADD, indices, position(atom.extent))
+        too_low = apply(BinaryKind.CMP_LT, indices, position(-atom.extent) if atom.wraps else _ZERO)
+        outside = apply(BinaryKind.LOGICAL_OR, too_low, apply(BinaryKind.CMP_GE, indices, extent))
+        with builder.when(self._extreme(outside, Combiner.MAX) - 1):
+            for combiner in (Combiner.MIN, Combiner.MAX):
+                index, name = self._extreme(indices, combiner), Symbol(builder.fresh_name("index"), *atom.bounds)
+                builder.emit(CheckIndex(name, index, atom.extent, atom.wraps, atom.what))
+        wrapped = indices + extent
         return select(apply(BinaryKind.CMP_LT, indices, _ZERO), wrapped, indices)
+
+    def _extreme(self, values: Scalar, combiner: Combiner) -> Dim:
+        builder, dtype = self._builder, values.dtype
+        extreme = builder.scratch("extreme", dtype, 1)
+        builder.emit_tiles([], extreme[0], combiner.identity(dtype))
+        builder.emit_tiles([self._axis], extreme[0], values, combiner)
+        name = Symbol(builder.fresh_name("index"), *map(int, dtype.limits))
+        builder.emit(Let(name, Tile(extreme, 0)))
+        return name
 
     def _masked(self, index: Scalar, mask: Scalar | None, otherwise: int) -> Scalar:
         return index if mask is None else select(mask, index, literal(otherwise, DType.i64))

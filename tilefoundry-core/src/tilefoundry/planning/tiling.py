@@ -1,8 +1,8 @@
 """From scalar expressions over windows of axes to statements over strided tiles.
 
 A tile needs offsets that are affine in its axes. What is not yet so is made so, by the cheapest means that works:
-reading an index once, cutting the window at a guard, splitting an axis at a divisor, running an outer axis as a loop,
-and as a last resort gathering.
+reading an index once, cutting the window at a guard, splitting an axis at a divisor or into runs, running an outer
+axis as a loop, and as a last resort gathering.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import (
     Axis,
     Dim,
+    FloorDiv,
     Symbol,
     atoms_of,
     ceildiv,
@@ -53,6 +54,7 @@ from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.gathering import Gatherer
 
 _T = TypeVar("_T")
+_SHORTEST_RUN = 3
 _GATHERED = 256  # elements whose offsets are worked out at a time
 _KEEP = Input(-1, DType.bool)  # a body that leaves the target as it is
 
@@ -124,31 +126,49 @@ class TileBuilder(StmtBuilder):
         axes, (target, body, where) = self._localized(windows, (target, body, where))
         self.emit_tiles(axes, target, body if is_nonnegative(where) else Guard(where, body, _KEEP), combiner)
 
-    def operand(self, value: Scalar, windows: Windows, dtypes: Sequence[DType]) -> Tile:
-        """A tile of `value` in one of `dtypes`: where it lies if that will do, or else in scratch, as the first."""
+    def operand(self, value: Scalar, windows: Windows, dtypes: Sequence[DType], *, dense: bool = False) -> Tile:
+        """A tile of `value` in one of `dtypes`: where it lies if that will do, or else in scratch, as the first.
+
+        A `dense` one is contiguous along its last axis.
+        """
+        return self._in_place(value, windows, dtypes, dense) or self.staged(value, windows, dtypes[0])
+
+    @contextmanager
+    def result(self, target: Load, windows: Windows, dtype: DType) -> Iterator[Tile]:
+        """A dense tile for the block to write, which ends up in `target`."""
+        if tile := self._in_place(target, windows, [dtype], True):
+            yield tile
+            return
+        tile, element = self._room(windows, dtype)
+        yield tile
+        self.assign(target, element, windows)
+
+    def _in_place(self, value: Scalar, windows: Windows, dtypes: Sequence[DType], dense: bool) -> Tile | None:
         axes = [Axis(self.fresh_name(axis.name), window.size) for axis, window in windows.items()]
         moved = {
             axis: window.start + index for (axis, window), index in zip(windows.items(), indices_of(axes), strict=True)
         }
         load = unconverted(substituted(value, moved))
-        if (
-            isinstance(load, Load)
-            and load.dtype in dtypes
-            and self._is_computable(load.source)
-            and strided(load.offset, axes)
-        ):
-            return self._tile(self._read_indices(load, load, axes), axes)
-        return self.staged(value, windows, dtypes[0])
+        if not isinstance(load, Load) or load.dtype not in dtypes or not self._is_computable(load.source):
+            return None
+        parts = strided(load.offset, axes)
+        if parts is None or (dense and parts[1][-1] != 1 and axes[-1].extent != 1):
+            return None
+        return self._tile(self._read_indices(load, load, axes), axes)
 
     def staged(self, value: Scalar, windows: Windows, dtype: DType) -> Tile:
         """A dense tile of `value` in scratch."""
+        tile, element = self._room(windows, dtype)
+        self.assign(element, value, windows)
+        return tile
+
+    def _room(self, windows: Windows, dtype: DType) -> tuple[Tile, Load]:
+        """A dense tile in scratch, and its element at each point of the windows."""
         shape = tuple(window.size for window in windows.values())
         room = [highest(size) if highest(size) <= self.facts.scratch_bytes else size for size in shape]
         buffer, strides = self.scratch("staged", dtype, product(room)), row_major(room)
-        self.assign(
-            buffer[linearize([axis - window.start for axis, window in windows.items()], strides)], value, windows
-        )
-        return Tile(buffer, 0, shape, strides)
+        offset = linearize([axis - window.start for axis, window in windows.items()], strides)
+        return Tile(buffer, 0, shape, strides), buffer[offset]
 
     def _localized(self, windows: Windows, record: _T) -> tuple[list[Axis], _T]:
         """Fresh axes that count from each window's start."""
@@ -169,7 +189,7 @@ class TileBuilder(StmtBuilder):
         if body is _KEEP:
             return
         guard = _outermost_guard(body)
-        target, body = self._read_indices((target, body), guard.condition if guard else body, axes)
+        target, body = self._read_indices((target, body), (target, guard.condition if guard else body), axes)
         guard = _outermost_guard(body)
         dims = [guard.condition] if guard else dims_in((target, body))
         tangled = [axis for axis in axes if any(_is_tangled(dim, axis, axes, guard is not None) for dim in dims)]
@@ -179,6 +199,8 @@ class TileBuilder(StmtBuilder):
             self._statement(*merge_axes(axes, (target, body)), combiner)
         elif len((split := split_axes(axes, (target, body), only=tangled))[0]) > len(axes):
             self._resolve(split[0], *split[1], combiner)
+        elif tangled == axes[-1:] and (quotient := _run_quotient(dims, axes)) is not None:
+            self._split_into_runs(quotient, axes, target, body, combiner)
         elif len(axes) > 1:
             outer = tangled[0] if tangled[0] is not axes[-1] else axes[0]
             with self.loop(outer.name, outer.extent) as index:
@@ -189,7 +211,25 @@ class TileBuilder(StmtBuilder):
             with self.blocks("part", Window(0, axes[0].extent), _GATHERED) as window:
                 part = Axis(self.fresh_name("lane"), window.size)
                 target, body = substituted((target, body), {axes[0]: window.start + part})
-                self._resolve([part], target, Gatherer(self, part).value(body), combiner)
+                if combiner and any(isinstance(atom, Loaded | Checked) for atom in atoms_of(target.offset)):
+                    Gatherer(self, part).scatter(target, body, combiner)
+                else:
+                    self._resolve([part], target, Gatherer(self, part).value(body), combiner)
+
+    def _split_into_runs(
+        self, quotient: FloorDiv, axes: list[Axis], target: Load, body: Scalar, combiner: Combiner | None
+    ) -> None:
+        """Loop over the stretches of the last axis along which `quotient` stays the same."""
+        axis, period = axes[-1], quotient.denominator
+        origin = quotient.numerator - axis
+        first = self.let("first", origin // period)
+        with self.loop("run", self.let("runs", (origin + axis.extent - 1) // period - first + 1)) as run:
+            start = self.let("start", maximum((first + run) * period - origin, 0))
+            size = minimum((first + run + 1) * period - origin, axis.extent) - start
+            size = self.let("size", size, (1, min(highest(axis.extent), highest(period))))
+            parts = substituted((target, body), {quotient: first + run})
+            own, parts = self._localized(whole(axes) | {axis: Window(start, size)}, parts)
+            self._resolve(own, *parts, combiner)
 
     def _split_at(self, guard: Guard, axes: list[Axis], target: Load, body: Scalar, combiner: Combiner | None) -> None:
         """Emit each side of a guard that depends on at most one axis."""
@@ -309,6 +349,16 @@ def _decided(body: Scalar, condition: Dim, holds: bool) -> Scalar:
         return node.args[0 if holds else 1] if isinstance(node, Guard) and node.condition == condition else node
 
     return rewrite(body, decide)
+
+
+def _run_quotient(dims: Sequence[Dim], axes: Sequence[Axis]) -> FloorDiv | None:
+    """A division of the last axis that changes seldom enough to leave runs that are worth a statement each."""
+    for atom in sorted(frozenset().union(*map(atoms_of, dims)), key=str):
+        if isinstance(atom, FloorDiv) and highest(atom.denominator) >= _SHORTEST_RUN and axes[-1] in atom.atoms:
+            others = atoms_of(atom.numerator - axes[-1]) | atoms_of(atom.denominator)
+            if others.isdisjoint(axes) and not any(isinstance(each, Loaded | Checked) for each in others):
+                return atom
+    return None
 
 
 def _is_tangled(dim: Dim, axis: Axis, axes: Sequence[Axis], is_condition: bool) -> bool:

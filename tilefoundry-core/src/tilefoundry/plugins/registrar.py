@@ -10,9 +10,10 @@ import attrs
 
 from tilefoundry.registry import Registry
 
-# Each registry, and the hook that fills it. Ops come from decorators instead.
+# Each registry, and the hook that fills it. Ops and intrinsics come from decorators instead.
 HOOK_OF: Mapping[str, str | None] = {
     "op": None,
+    "intrinsic": None,
     "hardware schema": "hardware",
     "hardware document": "hardware",
     "backend": "targets",

@@ -14,7 +14,7 @@ from tilefoundry.ir.structured.scalar import Apply, Guard, Input, Literal, Load,
 from tilefoundry.ir.tile import TensorCall
 from tilefoundry.ir.tir.memory import Ramp, Tile
 from tilefoundry.ir.tir.prim_function import PrimFunction, TirModule
-from tilefoundry.ir.tir.stmts import Allocate, For, If, Let, Sequential, Stmt
+from tilefoundry.ir.tir.stmts import Allocate, For, If, Let, Sequential, Stmt, While
 from tilefoundry.ir.types.dim import Axis, DimExpr
 
 
@@ -84,6 +84,9 @@ def _statement(stmt: Stmt, indent: str) -> Iterator[str]:
                 yield from _statement(child, indent)
         case For():
             yield f"{indent}for {print_part(stmt.axis)}:"
+            yield from _statement(stmt.body, indent + "    ")
+        case While():
+            yield f"{indent}while:"
             yield from _statement(stmt.body, indent + "    ")
         case If():
             yield f"{indent}if {stmt.condition} >= 0:"

@@ -8,11 +8,13 @@ from typing import Any
 import attrs
 import numpy as np
 
+from tilefoundry.fusion.regions import Donation
+from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.hir.signature import Signature
 from tilefoundry.ir.types.dim import DimVar, evaluate_dim
 from tilefoundry.ir.types.tensor import TensorType, Type, flatten, nest_like, tensor_leaves
-from tilefoundry.passes.products import KernelRecord, LoweredFunction
-from tilefoundry.runtime.executable import Executable, Invocation
+from tilefoundry.passes.products import KernelRecord
+from tilefoundry.runtime.executable import Invocation
 from tilefoundry.runtime.results import allocator
 from tilefoundry.utils.arrays import Array, as_array, has_torch_tensor, to_torch
 from tilefoundry.utils.errors import ArgumentError
@@ -22,9 +24,20 @@ _MOST_FRAMES = 256
 
 
 @attrs.frozen
+class Binary:
+    """One version of a function, loaded and tied to its constants."""
+
+    version: Version
+    donations: Mapping[int, Donation]
+    specialize: Callable[[Mapping[Any, int]], Invocation]
+    synchronize: Callable[[], None]
+
+
+@attrs.frozen
 class _Frame:
     """All that follows from the arguments' shapes and dtypes, so that a call with the same ones checks nothing."""
 
+    binary: Binary
     sizes: Mapping[DimVar, int]
     results: tuple[tuple[Callable[..., Array], tuple[int, ...], np.dtype[Any]], ...]
     invocations: dict[tuple[int, ...], Invocation]  # by the results that are updated in place
@@ -37,19 +50,17 @@ class CompiledFunction:
         self,
         signature: Signature,
         result: Type,
-        lowered: LoweredFunction,
+        binaries: Sequence[Binary],
         source: str,
-        executable: Executable,
-        constants: Sequence[Array],
+        kernels: tuple[KernelRecord, ...],
     ) -> None:
         self.source = source
-        self.kernels: tuple[KernelRecord, ...] = lowered.kernels
-        self.synchronize = executable.synchronize
+        self.kernels = kernels
+        self._binaries = binaries
         self._signature = signature
         self._result = result
         self._is_single = isinstance(result, TensorType)
-        self._donations = lowered.planned.fused.donations
-        self._specialize = executable.bind(lowered.tir.hosts[0], constants)
+
         self._frames: dict[tuple[Any, ...], _Frame] = {}
 
     def __repr__(self) -> str:
@@ -69,6 +80,10 @@ class CompiledFunction:
                 return results[0] if self._is_single else nest_like(self._result, results)
         return self._call(self._signature.arrange(args, named), out)
 
+    def synchronize(self) -> None:
+        for binary in self._binaries:
+            binary.synchronize()
+
     def _call(self, args: list[Any], out: Any) -> Any:
         given = self._signature.arrays(args)
         frame = self._frame(given)
@@ -77,7 +92,7 @@ class CompiledFunction:
         targets = [None if each is None else self._target(number, each, frame) for number, each in enumerate(outs)]
         results, in_place = self._destinations(targets, arrays, frame)
         if in_place not in frame.invocations:
-            frame.invocations[in_place] = self._invocation(frame.sizes, in_place)
+            frame.invocations[in_place] = _invocation(frame, in_place)
         frame.invocations[in_place]([*arrays, *results])
         for target, result in zip(targets, results, strict=True):
             if target is not None and target is not result:
@@ -98,12 +113,11 @@ class CompiledFunction:
                 results.append((allocator(shape, leaf.dtype.numpy), shape, leaf.dtype.numpy))
             if len(self._frames) >= _MOST_FRAMES:
                 self._frames.clear()
-            frame = self._frames[key] = _Frame(sizes, tuple(results), {(): self._invocation(sizes, ())})
+            served = ((binary, binary.version.values(sizes)) for binary in self._binaries)
+            frame = next(_Frame(binary, own, tuple(results), {}) for binary, own in served if own is not None)
+            frame.invocations[()] = _invocation(frame, ())
+            self._frames[key] = frame
         return frame
-
-    def _invocation(self, sizes: Mapping[DimVar, int], in_place: tuple[int, ...]) -> Invocation:
-        flags = {donation.flag: int(number in in_place) for number, donation in self._donations.items()}
-        return self._specialize({**sizes, **flags})
 
     def _outs(self, out: Any, frame: _Frame) -> list[Any]:
         count = len(frame.results)
@@ -138,7 +152,7 @@ class CompiledFunction:
                     if other is not None and np.may_share_memory(target, other) and np.shares_memory(target, other):
                         raise ArgumentError(f"{self._signature.name}: out[{number}] overlaps an earlier array in out")
                 overlaps = [position for position, array in enumerate(arrays) if np.may_share_memory(target, array)]
-                donation = self._donations.get(number)
+                donation = frame.binary.donations.get(number)
                 if target.flags.num & _DENSE != _DENSE:
                     target = None
                 elif (
@@ -149,6 +163,11 @@ class CompiledFunction:
                     target = None
             results.append(allocate(shape, dtype) if target is None else target)
         return results, tuple(in_place)
+
+
+def _invocation(frame: _Frame, in_place: tuple[int, ...]) -> Invocation:
+    flags = {donation.flag: int(number in in_place) for number, donation in frame.binary.donations.items()}
+    return frame.binary.specialize({**frame.sizes, **flags})
 
 
 def _starts_together(a: Array, b: Array) -> bool:

@@ -9,10 +9,12 @@ from tilefoundry.ir.core.module import Module, ModuleFunction, bind_member, entr
 from tilefoundry.ir.core.services import Resource
 from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.function import CompiledFunction
+from tilefoundry.runtime.procedure import CompiledProcedure
 from tilefoundry.utils.arrays import Array
 
+Compiled: TypeAlias = CompiledFunction | CompiledProcedure
 # The driver's part: it compiles a function, given the constants that the module's other functions have made.
-Compiler: TypeAlias = Callable[[ModuleFunction, MutableMapping[Hashable, Array]], CompiledFunction]
+Compiler: TypeAlias = Callable[[ModuleFunction, MutableMapping[Hashable, Array]], Compiled]
 
 
 class RuntimeModule:
@@ -27,7 +29,7 @@ class RuntimeModule:
         self._compiler = compiler
         self._constants = constants
         self._members = _Members(self)
-        self._compiled: dict[Any, CompiledFunction] = {}
+        self._compiled: dict[Any, Compiled] = {}
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -71,10 +73,10 @@ class RuntimeModule:
     def _main(self) -> Any:
         return self.forward if "forward" in self._members else self._entry().__call__
 
-    def _entry(self) -> CompiledFunction:
+    def _entry(self) -> Compiled:
         return self._compile(ModuleFunction(self._module, self._module.entry_function()))
 
-    def _compile(self, function: ModuleFunction) -> CompiledFunction:
+    def _compile(self, function: ModuleFunction) -> Compiled:
         with self._lock:
             if function.function not in self._compiled:
                 self._compiled[function.function] = self._compiler(function, self._constants)

@@ -14,6 +14,9 @@ from tilefoundry.ir.types import DType
 from tilefoundry.utils.arrays import Array, as_array
 from tilefoundry.utils.errors import ArgumentError, ResourceError, suggest
 
+_STORED_DTYPES = {dtype.name.upper(): dtype for dtype in DType}
+_STORED_DTYPES |= {"F8_E4M3": DType.fp8e4m3, "F8_E8M0": DType.f8e8m0, "F4": DType.f4e2m1}
+
 
 class _Renaming:
     """A weight's stored name is `prefix` followed by its entry in `alias`, or by its own name."""
@@ -73,18 +76,31 @@ class SafetensorsResource(_Renaming):
 
     def describe(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         _, shape, dtype = self._index[self._stored_name(name, self._index)]
-        if dtype.lower() not in DType.__members__:
+        if dtype not in _STORED_DTYPES:
             raise ResourceError(
                 f"the weight {name!r} is stored as {dtype}", fix=f"convert it to one of {', '.join(DType.__members__)}"
             )
-        return shape, DType[dtype.lower()].numpy
+        return shape, _STORED_DTYPES[dtype].numpy
 
     def read(self, name: str) -> Array:
-        self.describe(name)
+        shape, dtype = self.describe(name)
         stored = self._stored_name(name, self._index)
+        if dtype.kind == "V" and dtype.itemsize == 1:
+            return _read_small_floats(self._index[stored][0], stored, dtype).reshape(shape)
         with _open(self._index[stored][0]) as file:
             array: Array = file.get_tensor(stored)
         return array
+
+
+def _read_small_floats(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
+    """The library gives NumPy no floats of a byte or less. Those of four bits are stored in pairs, the first low."""
+    _open(path)  # which checks the header against the file
+    with path.open("rb") as file:
+        start, end = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]["data_offsets"]
+        bits = np.fromfile(file, np.uint8, end - start, offset=start)
+    if DType.from_numpy(dtype) is DType.f4e2m1:
+        bits = np.stack([bits & 15, bits >> 4], axis=-1)
+    return bits.view(dtype)
 
 
 def _shards(path: Path) -> list[Path]:

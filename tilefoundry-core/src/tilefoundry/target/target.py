@@ -15,9 +15,13 @@ _F = TypeVar("_F")
 
 @attrs.frozen
 class Target:
-    """A device, and the architecture to generate code for. Each backend has a subclass."""
+    """A device, and the architecture to generate code for. Each backend has a subclass.
+
+    `levels` names the topologies of its machines, from the outermost in. With none, programs may use any.
+    """
 
     backend: ClassVar[str]
+    levels: ClassVar[tuple[str, ...]] = ()
     architecture: Architecture
     device: Device
 

@@ -17,16 +17,18 @@ _CACHE_LINE = 128
 _DLPACK_HOST_DEVICES = (1, 3)  # plain and page-locked host memory
 
 
+# The dtypes that ml_dtypes adds to NumPy. Where torch has one, it has the same name, and crosses as this integer.
+_EXTENDED = {"bfloat16": "int16", "float8_e4m3fn": "uint8", "float8_e8m0fnu": "uint8", "float4_e2m1fn": None}
+
+
 @cache
-def bfloat16() -> np.dtype[Any]:
-    import ml_dtypes  # can take longer to import than all the rest, and only bf16 arrays need it
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name not in _EXTENDED:
+        return np.dtype(name)
+    import ml_dtypes  # can take longer to import than all the rest, and only its own arrays need it
 
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
-
-
-def is_bfloat16(dtype: np.dtype[Any]) -> bool:
-    return dtype.type.__name__ == "bfloat16" and dtype == bfloat16()
 
 
 def has_torch_tensor(values: Iterable[object]) -> bool:
@@ -64,8 +66,9 @@ def _from_torch(tensor: Any, name: str) -> Array:
     if tensor.requires_grad or tensor.is_neg():
         tensor = tensor.detach().resolve_neg()
     try:
-        if tensor.dtype is torch.bfloat16:
-            return tensor.view(torch.int16).numpy().view(bfloat16())  # type: ignore[no-any-return]
+        name_in_both = str(tensor.dtype).removeprefix("torch.")
+        if bits := _EXTENDED.get(name_in_both):
+            return tensor.view(getattr(torch, bits)).numpy().view(numpy_dtype(name_in_both))  # type: ignore[no-any-return]
         return tensor.numpy()  # type: ignore[no-any-return]
     except (TypeError, RuntimeError) as error:
         raise ArgumentError(f"{name} cannot be viewed as a dense array: {error}") from None
@@ -79,8 +82,9 @@ def aligned_bytes(size: int) -> Array:
 
 
 def to_torch(array: Array) -> Any:
-    """A torch tensor over the same memory."""
-    torch = sys.modules["torch"]
-    if is_bfloat16(array.dtype):
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    """A torch tensor over the same memory; or the array itself, if torch has no such dtype."""
+    torch, name = sys.modules["torch"], array.dtype.type.__name__
+    if name not in _EXTENDED:
+        return torch.from_numpy(array)
+    bits = _EXTENDED[name]
+    return torch.from_numpy(array.view(bits)).view(getattr(torch, name)) if bits else array

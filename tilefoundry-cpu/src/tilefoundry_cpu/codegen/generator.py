@@ -48,7 +48,7 @@ def _kernel(kernel: PrimFunction, printer: CpuPrinter) -> str:
 
 
 def _host(host: PrimFunction, printer: CpuPrinter) -> str:
-    passed = len(host.buffers) - host.constants
+    passed, printer.in_host = len(host.buffers) - host.constants, True
     with printer.block(f"TF_HOST({host.name})"):
         for number, buffer in enumerate(host.buffers):
             source = f"buffers[{number}]" if number < passed else f"call->constants[{number - passed}]"

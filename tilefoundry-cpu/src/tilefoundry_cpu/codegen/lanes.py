@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tilefoundry.ir.tir.memory import Ramp, Tile
+from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, highest, known_factor
 from tilefoundry_cpu.codegen.printer import CpuPrinter
 from tilefoundry_cpu.codegen.vector import vector_type
@@ -15,12 +16,19 @@ class LaneLoops:
     """Walks tiles of one shape in step. `lane_axis` is None when they have no axes."""
 
     def __init__(
-        self, printer: CpuPrinter, dst: Tile, operands: Sequence[Tile | Ramp], *, as_bits: bool = False
+        self,
+        printer: CpuPrinter,
+        dst: Tile,
+        operands: Sequence[Tile | Ramp],
+        *,
+        as_bits: bool = False,
+        lane_axis: int | None = None,
     ) -> None:
-        self._as_bits = as_bits and dst.dtype.bytes == 2
+        self._bits = 8 * dst.dtype.bytes if as_bits and dst.dtype.bytes < 4 and dst.dtype is not DType.i8 else None
         self.printer, self.dst, self.operands = printer, dst, operands
         self.lanes = printer.simd.lanes
-        self.lane_axis = min(reversed(range(len(dst.shape))), key=self._cost, default=None)
+        axes = range(len(dst.shape)) if lane_axis is None else [lane_axis]
+        self.lane_axis = min(reversed(axes), key=self._cost, default=None)
         self.extent = 1 if self.lane_axis is None else dst.shape[self.lane_axis]
         self.outer_axes = [axis for axis in range(len(dst.shape)) if axis != self.lane_axis]
         self._indices: dict[int, Dim] = {}
@@ -73,7 +81,7 @@ class LaneLoops:
         for number, operand in enumerate(self.operands):
             if number not in names and not (only_invariant and self.stride(operand) != 0):
                 names[number] = self.printer.fresh_name("x")
-                held = "vu16" if self._as_bits else vector_type(operand.dtype)
+                held = f"vu{self._bits}" if self._bits else vector_type(operand.dtype)
                 self.printer.line(f"const {held} {names[number]} = {self.load(operand, first, count)};")
         return names
 
@@ -93,7 +101,7 @@ class LaneLoops:
         )
 
     def _format(self, tile: Tile) -> str:
-        return "u16" if self._as_bits else tile.dtype.name
+        return f"bits{self._bits}" if self._bits else tile.dtype.name
 
     def _access(self, stride: Dim, count: str | None) -> tuple[str, str]:
         if stride != 1 or count == "1":

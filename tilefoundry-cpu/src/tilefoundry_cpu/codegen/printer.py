@@ -10,6 +10,7 @@ from tilefoundry_cpu.facts import SimdFacts
 _ELEMENT_TYPES = {
     DType.f64: "double", DType.f32: "float", DType.f16: "uint16_t", DType.bf16: "uint16_t", DType.i8: "int8_t",
     DType.u8: "uint8_t", DType.i32: "int32_t", DType.i64: "int64_t", DType.bool: "uint8_t",
+    DType.fp8e4m3: "uint8_t", DType.f8e8m0: "uint8_t", DType.f4e2m1: "uint8_t",
 }  # fmt: skip
 
 
@@ -19,6 +20,7 @@ class CpuPrinter(CPrinter):
     def __init__(self, target: Target) -> None:
         super().__init__(target, _ELEMENT_TYPES)
         self.simd = target.as_facts(SimdFacts)
+        self.in_host = False
         self.micro_kernels: dict[Hashable, tuple[str, str]] = {}
 
     def micro_kernel(self, key: Hashable, hint: str, write: Callable[[CpuPrinter, str], None]) -> str:

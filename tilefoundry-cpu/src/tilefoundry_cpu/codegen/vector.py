@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from tilefoundry.ir.structured import BinaryKind, Scalar, UnaryKind
+from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind
 from tilefoundry.ir.structured.kinds import SpecialKind
 from tilefoundry.ir.structured.scalar import Apply, Input, Literal, nodes_of
 from tilefoundry.ir.types import DType
@@ -73,7 +73,7 @@ def applied(node: Apply, args: Sequence[str]) -> str:
         return _converted(args[0], source, node.dtype, rounds=kind is SpecialKind.CAST)
     if kind in _COMPARISONS:
         left, right = (f"-{arg}" if source is DType.bool else arg for arg in args)
-        return f"tf_mask_{held}({left} {_COMPARISONS[kind]} {right})"  # type: ignore[index]
+        return f"tf_compare_{held}({left}, {_COMPARISONS[kind]}, {right})"  # type: ignore[index]
     operator = {**_INFIX, **(_ON_MASKS if source is DType.bool else {})}.get(kind)  # type: ignore[arg-type]
     if operator:
         text = f"{args[0]} {operator} {args[1]}"
@@ -84,10 +84,15 @@ def applied(node: Apply, args: Sequence[str]) -> str:
     return f"tf_wrap_{source}({text})" if source in (DType.i8, DType.u8) else text
 
 
+def combined(combiner: Combiner, dtype: DType, first: str, second: str) -> str:
+    operand = Input(0, dtype)
+    return applied(Apply(combiner.value, (operand, operand), dtype), [first, second])
+
+
 def _converted(x: str, source: DType, dtype: DType, *, rounds: bool) -> str:
     old, new = held_as(source), held_as(dtype)
     if dtype is DType.bool:
-        return f"tf_mask_{old}({x} != 0)"
+        return f"tf_compare_{old}({x}, !=, tf_splat_{old}(0))"
     if source is DType.bool:
         x = f"-{x}"
     elif dtype.is_integer and source.is_float:

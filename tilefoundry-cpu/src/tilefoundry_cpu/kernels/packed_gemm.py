@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from tilefoundry.fusion.regions import ContractionRegion, RegionKind
@@ -21,6 +22,7 @@ from tilefoundry.planning import (
     TileFacts,
 )
 from tilefoundry.planning.family import typical
+from tilefoundry.planning.general.contraction import depth_period
 from tilefoundry.planning.general.split_depth import lower_gemm, with_split_depth
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
@@ -82,9 +84,10 @@ def _geometries(
     deepest = simd.l1_bytes // 2 // (strip * (kernel.lhs_dtype or DType.f32).bytes)
     if kernel.rhs == "packed":
         deepest = min(deepest, simd.l1_bytes // 2 // (simd.tile_rows * (kernel.lhs_dtype or DType.f32).bytes))
-    block_k = _even_block(
-        max(highest(region.depth.extent), 1), max(deepest // _DEPTH_STEP, 1) * _DEPTH_STEP, _DEPTH_STEP
-    )
+    # A block of a filter's depth holds whole channels, so that its copy is plain along them.
+    period = depth_period(region)
+    step = math.lcm(period, 2) if 1 < period <= deepest else _DEPTH_STEP
+    block_k = _even_block(max(highest(region.depth.extent), 1), max(deepest // step, 1) * step, step)
     column_bytes = block_k * max(sum(panel_dtype(rhs).bytes for rhs in each.rhs) for each in region.products)
     widest = min(
         simd.l2_bytes // 2 // column_bytes,

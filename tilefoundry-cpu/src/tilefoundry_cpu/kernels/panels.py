@@ -12,10 +12,10 @@ from tilefoundry.fusion.regions import ContractionRegion
 from tilefoundry.ir.structured import Scalar, guard, literal
 from tilefoundry.ir.structured.access import atoms_in, loads_in, substituted
 from tilefoundry.ir.structured.form import linearize, row_major
-from tilefoundry.ir.structured.scalar import Load, unconverted
+from tilefoundry.ir.structured.scalar import Guard, Load, unconverted
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest
+from tilefoundry.ir.types.dim import Axis, Dim, FloorDiv, ceildiv, highest
 from tilefoundry.planning import GemmPlan
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.general.contraction import BlockedGemm
@@ -34,6 +34,10 @@ def stored_load(value: Scalar) -> Load | None:
 
 
 def panel_dtype(rhs: Scalar) -> DType:
+    """The dtype that `rhs` is stored in, looking through the zeros that pad it."""
+    rhs = unconverted(rhs)
+    while isinstance(rhs, Guard) and rhs.outside is literal(0, rhs.dtype):
+        rhs = rhs.inside
     load = stored_load(rhs)
     return load.dtype if load else DType.f32
 
@@ -126,6 +130,10 @@ class PanelGemm(BlockedGemm):
     ) -> None:
         """Write a block of `rhs` as panels of `size` elements, from `first` on."""
         width, group = self.width, _group(first.dtype)
+        if group > 1 and any(isinstance(atom, FloorDiv) for atom in atoms_in(rhs) if self.region.depth in atom.atoms):
+            # Pairs of rows would cut across the divisions, so those are resolved by a plain copy first.
+            plain = builder.staged(rhs, {self.region.depth: depth, axis: columns}, first.dtype)
+            rhs = plain.buffer[linearize((self.region.depth - depth.start, axis - columns.start), plain.strides)]
         step, panel = Axis("step", ceildiv(depth.size, group)), Axis("panel", ceildiv(columns.size, width))
         lane, member = Axis("lane", width), Axis("member", group)
         target = first.source[first.offset + panel * size + (step * width + lane) * group + member]

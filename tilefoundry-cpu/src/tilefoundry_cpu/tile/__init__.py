@@ -5,7 +5,8 @@ from tilefoundry_cpu.tile.fma import FMA, PANEL_FMA
 from tilefoundry_cpu.tile.nodes import THREAD
 from tilefoundry_cpu.tile.selection import SELECTORS
 from tilefoundry_cpu.tile.shuffle import INTERLEAVE, TRANSPOSE
+from tilefoundry_cpu.tile.top_k import TOP_K
 
-INSTRUCTIONS = (FMA, PANEL_FMA, DOT, TRANSPOSE, INTERLEAVE)
+INSTRUCTIONS = (FMA, PANEL_FMA, DOT, TRANSPOSE, INTERLEAVE, TOP_K)
 
 __all__ = ["INSTRUCTIONS", "SELECTORS", "THREAD"]

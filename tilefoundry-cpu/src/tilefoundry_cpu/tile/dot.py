@@ -10,7 +10,7 @@ from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry.ir.types.dim import Dim
 from tilefoundry_cpu.facts import SimdFacts
 from tilefoundry_cpu.tile.fma import check_fma
-from tilefoundry_cpu.tile.nodes import THREAD, RegisterDot, is_dense
+from tilefoundry_cpu.tile.nodes import ACCUMULATE, THREAD, RegisterDot, is_dense
 from tilefoundry_cpu.tile.row_blocks import for_row_blocks
 
 DOT_COLUMNS = 4  # whose sums are folded across their lanes together
@@ -38,8 +38,9 @@ def _lower(view: Any, context: DispatchContext) -> Stmt:
 
 DOT = Instruction(
     "cpu.tile.dot",
-    (Operand("acc", "update"), Operand("lhs", "read"), Operand("rhs", "read"), Operand("accumulate", "scalar")),
+    (Operand("acc", "update"), Operand("lhs", "read"), Operand("rhs", "read"), ACCUMULATE),
     (THREAD,),
     _lower,
     validator=_check,
+    doc="`fma` for operands that are contiguous along the depth, as a transposed `rhs` is.",
 )

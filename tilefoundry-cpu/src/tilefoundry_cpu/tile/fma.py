@@ -9,9 +9,9 @@ from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Dim, ceildiv, highest, known_factor, minimum
+from tilefoundry.ir.types.dim import Dim, ceildiv, highest, is_nonnegative, known_factor, minimum
 from tilefoundry_cpu.facts import PANEL_VECTORS, SimdFacts
-from tilefoundry_cpu.tile.nodes import THREAD, WIDENED, RegisterFma, is_dense
+from tilefoundry_cpu.tile.nodes import ACCUMULATE, THREAD, WIDENED, RegisterFma, is_dense
 from tilefoundry_cpu.tile.row_blocks import for_row_blocks
 
 _MOST_VECTORS = 8  # independent sums that keep two FMA pipes of latency 4 busy
@@ -47,6 +47,11 @@ def _check_panels(view: Any) -> str | None:
         return "it takes acc[m, n], lhs[m, k] and panels[panel, step, element]"
     if acc.dtype is not DType.f32 or panels.dtype not in WIDENED or lhs.dtype not in (DType.f32, DType.bf16):
         return "acc must be f32, lhs f32 or bf16, and panels f32, bf16 or f16"
+    group = 1 + (panels.dtype is DType.bf16)
+    if not is_nonnegative(lhs.shape[1] - panels.shape[1] * group):
+        return f"lhs must have {group} column{'s' * (group - 1)} for each of the {panels.shape[1]} steps"
+    if not is_nonnegative(panels.shape[0] * (panels.shape[2] // group) - acc.shape[1]):
+        return "acc has more columns than the panels do"
     if lhs.dtype is DType.bf16 and not (panels.dtype is DType.bf16 and is_dense(lhs, 1)):
         return "a bf16 lhs needs contiguous rows, and bf16 panels"
     return None if is_dense(acc, 1) and is_dense(panels, 2) else "the rows of acc and of panels must be contiguous"
@@ -110,17 +115,23 @@ def _lower(acc: Tile, lhs: Tile, panels: Tile, accumulate: Dim, paired: bool, co
     return builder.finish()
 
 
-_ACC, _LHS, _ACCUMULATE = Operand("acc", "update"), Operand("lhs", "read"), Operand("accumulate", "scalar")
+_ACC, _LHS = Operand("acc", "update"), Operand("lhs", "read")
 
 FMA = Instruction(
-    "cpu.tile.fma", (_ACC, _LHS, Operand("rhs", "read"), _ACCUMULATE), (THREAD,), _lower_direct, validator=_check_direct
+    "cpu.tile.fma",
+    (_ACC, _LHS, Operand("rhs", "read"), ACCUMULATE),
+    (THREAD,),
+    _lower_direct,
+    validator=_check_direct,
+    doc="`acc = lhs @ rhs`, plus the old `acc` if `accumulate`, in f32. The rows of `acc` and `rhs` are contiguous.",
 )
 
-# bf16 panels hold pairs of rows, interleaved. With a bf16 lhs this is the CPU's dot-product instruction.
+# With a bf16 lhs this is the CPU's dot-product instruction.
 PANEL_FMA = Instruction(
     "cpu.tile.panel_fma",
-    (_ACC, _LHS, Operand("panels", "read"), _ACCUMULATE),
+    (_ACC, _LHS, Operand("panels", "read"), ACCUMULATE),
     (THREAD,),
     _lower_panels,
     validator=_check_panels,
+    doc="`fma` on `panels[panel, step, element]`, each two vectors wide. In bf16 a step is two rows, interleaved.",
 )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import attrs
 
-from tilefoundry.ir.tile import ThreadScope
+from tilefoundry.ir.tile import Operand, ThreadScope
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim
 
 THREAD = ThreadScope("cpu", "thread")
+ACCUMULATE = Operand("accumulate", "scalar", is_condition=True)
 WIDENED = (DType.f32, DType.bf16, DType.f16)  # what a load can turn into f32
 
 

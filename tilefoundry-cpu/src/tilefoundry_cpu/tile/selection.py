@@ -8,11 +8,12 @@ from typing import Any
 
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import Stmt
-from tilefoundry.ir.tir.tile_stmts import Copy, Mma
+from tilefoundry.ir.tir.tile_stmts import Copy, Mma, TopK
 from tilefoundry_cpu.target import CpuTarget
 from tilefoundry_cpu.tile.dot import DOT
 from tilefoundry_cpu.tile.fma import FMA
 from tilefoundry_cpu.tile.shuffle import INTERLEAVE, TRANSPOSE
+from tilefoundry_cpu.tile.top_k import TOP_K
 
 
 def _select_mma(stmt: Mma, target: CpuTarget) -> Stmt | None:
@@ -36,4 +37,12 @@ def _select_copy(stmt: Copy, target: CpuTarget) -> Stmt | None:
     return None
 
 
-SELECTORS: Mapping[type, Callable[[Any, CpuTarget], Stmt | None]] = {Mma: _select_mma, Copy: _select_copy}
+def _select_top_k(stmt: TopK, target: CpuTarget) -> Stmt | None:
+    return TOP_K(stmt.dst, stmt.src, largest=stmt.largest)
+
+
+SELECTORS: Mapping[type, Callable[[Any, CpuTarget], Stmt | None]] = {
+    Mma: _select_mma,
+    Copy: _select_copy,
+    TopK: _select_top_k,
+}

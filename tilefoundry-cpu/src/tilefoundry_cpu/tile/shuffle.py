@@ -74,5 +74,19 @@ def _lower_interleave(view: Any, context: DispatchContext) -> Stmt:
 
 
 _OPERANDS = (Operand("dst", "write"), Operand("src", "read"))
-TRANSPOSE = Instruction("cpu.tile.transpose", _OPERANDS, (THREAD,), _lower_transpose, validator=check_transpose)
-INTERLEAVE = Instruction("cpu.tile.interleave", _OPERANDS, (THREAD,), _lower_interleave, validator=check_interleave)
+TRANSPOSE = Instruction(
+    "cpu.tile.transpose",
+    _OPERANDS,
+    (THREAD,),
+    _lower_transpose,
+    validator=check_transpose,
+    doc="A copy of [..., row, column, word] whose 32-bit words run along the other axis in `src`.",
+)
+INTERLEAVE = Instruction(
+    "cpu.tile.interleave",
+    _OPERANDS,
+    (THREAD,),
+    _lower_interleave,
+    validator=check_interleave,
+    doc="A copy of [..., column, 2] that makes two rows of 16-bit elements into one row of pairs.",
+)

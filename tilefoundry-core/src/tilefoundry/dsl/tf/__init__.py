@@ -18,7 +18,7 @@ def __getattr__(name: str) -> _Any:
     if schema is None:
         raise _UnknownOpError(f"there is no op tf.{name}", fix=_errors.suggest(name, _op.op_names()))
     function = _op_function(name)
-    function.__doc__ = schema.op_type.__doc__
+    function.__doc__ = schema.doc
     return function
 
 

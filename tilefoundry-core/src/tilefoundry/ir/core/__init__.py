@@ -1,1 +1,5 @@
-"""The node algebra that the dialects share, and modules."""
+"""The node algebra that the dialects share, modules, and the registry of ops."""
+
+from tilefoundry.ir.core.op import Op, register_alias, register_op
+
+__all__ = ["Op", "register_alias", "register_op"]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from tilefoundry.ir.types.dim import Dim, DimVar, ceildiv, maximum
+from tilefoundry.ir.core.pattern import DimVarRangePat
+from tilefoundry.ir.types.dim import Dim, DimVar, ceildiv, highest, maximum
 from tilefoundry.ir.types.tensor import TensorType, Type
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import Span
@@ -14,6 +15,9 @@ from tilefoundry.utils.errors import Span
 if TYPE_CHECKING:
     from tilefoundry.ir.core.op import Op
     from tilefoundry.ir.hir.function import Function
+
+
+_NONE: frozenset[LoopVar] = frozenset()
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -28,7 +32,7 @@ class Expr:
         object.__setattr__(self, "loop_vars", self._find_loop_vars())
 
     def _find_loop_vars(self) -> frozenset[LoopVar]:
-        return frozenset().union(*(child.loop_vars for child in self.children))
+        return _NONE.union(*(child.loop_vars for child in self.children)) or _NONE
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -95,13 +99,33 @@ class FunctionCall(_Combination):
     sizes: tuple[tuple[DimVar, Dim], ...]
 
 
+@attrs.frozen
+class Case:
+    pattern: DimVarRangePat
+    call: FunctionCall
+
+
+@attrs.frozen(eq=False, repr=False)
+class Dispatch(_Combination):
+    """The body of a function that has variants: the one case whose range holds `var`. `args` are its parameters."""
+
+    var: DimVar | None
+    cases: tuple[Case, ...]
+
+    def case_at(self, size: int) -> FunctionCall:
+        return next(case.call for case in self.cases if case.pattern.lo <= size < case.pattern.hi)
+
+
 @attrs.frozen(eq=False, repr=False)
 class Loop(Expr):
-    """The tuple of the `carried` values after the last trip. They start as `initial`, and each trip makes `updated`."""
+    """The tuple of the `carried` values after the last trip. They start as `initial`, and each trip makes `updated`.
+
+    `stop` may be an i64 scalar. The loop then counts up from 0.
+    """
 
     index: LoopVar
     start: Dim
-    stop: Dim
+    stop: Dim | Expr
     step: int
     carried: tuple[LoopVar, ...]
     initial: tuple[Expr, ...]
@@ -109,12 +133,11 @@ class Loop(Expr):
 
     @property
     def children(self) -> tuple[Expr, ...]:
-        return self.initial + self.updated
-
-    @property
-    def trips(self) -> Dim:
-        distance = self.stop - self.start if self.step > 0 else self.start - self.stop
-        return maximum(ceildiv(distance, abs(self.step)), 0)
+        return (*[self.stop] * isinstance(self.stop, Expr), *self.initial, *self.updated)  # type: ignore[arg-type]
 
     def _find_loop_vars(self) -> frozenset[LoopVar]:
         return super()._find_loop_vars() - {self.index, *self.carried}
+
+
+def trip_count(start: Dim, stop: Dim, step: Dim) -> Dim:
+    return maximum(ceildiv(stop - start, step) if highest(step) > 0 else ceildiv(start - stop, -step), 0)

@@ -9,8 +9,10 @@ from typing import Any
 import attrs
 
 from tilefoundry.ir.core import services
+from tilefoundry.ir.core.converting import ConvertingResource
+from tilefoundry.ir.core.definition import Definition
 from tilefoundry.ir.core.services import Resource
-from tilefoundry.ir.hir.function import Function
+from tilefoundry.ir.hir.function import Converter, Function
 from tilefoundry.ir.hir.signature import Signature
 from tilefoundry.ir.hir.trace import call_function, current_trace
 from tilefoundry.ir.types.dim import DimVar
@@ -33,6 +35,7 @@ class Module:
     _topologies: tuple[Topology, ...] | None = None
     _parent: Module | None = None
     _resource: Resource | None = None
+    _compiled: dict[str, Any] = attrs.field(factory=dict, init=False)  # the @prim_funcs that have been called
 
     def __repr__(self) -> str:
         return f"<Module {self.name}: {', '.join(self._members)}>"
@@ -40,6 +43,8 @@ class Module:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_members":
             raise AttributeError(name)
+        if name in ("specialize", "converter") and name not in self._members:  # for `@func(target=...)`
+            return getattr(self.entry_function(), name)
         return bind_member(self, self._own, name)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
@@ -50,7 +55,7 @@ class Module:
     @cached_property
     def _own(self) -> dict[str, Any]:
         def adopt(member: Any) -> Any:
-            if isinstance(member, Function):
+            if isinstance(member, Definition):
                 return ModuleFunction(self, member)
             if isinstance(member, Module):
                 return attrs.evolve(member, parent=self)
@@ -60,8 +65,8 @@ class Module:
         return {child.name: child for group in own.values() if is_module_tuple(group) for child in group} | own
 
     @property
-    def functions(self) -> tuple[Function, ...]:
-        return tuple(member for member in self._members.values() if isinstance(member, Function))
+    def functions(self) -> tuple[Any, ...]:
+        return tuple(member for member in self._members.values() if isinstance(member, Definition))
 
     @property
     def modules(self) -> tuple[Module, ...]:
@@ -74,15 +79,15 @@ class Module:
     def topologies(self) -> tuple[Topology, ...]:
         return next((module._topologies for module in self._lineage() if module._topologies is not None), ())
 
-    def lookup(self, name: str) -> Function:
+    def lookup(self, name: str) -> Any:
         """One of the module's own functions."""
         member = self._members.get(name)
-        if not isinstance(member, Function):
-            known = [key for key, value in self._members.items() if isinstance(value, Function)]
+        if not isinstance(member, Definition):
+            known = [key for key, value in self._members.items() if isinstance(value, Definition)]
             raise ProgramError(f"the module {self.name} has no function {name!r}", fix=suggest(name, known))
         return member
 
-    def entry_function(self) -> Function:
+    def entry_function(self) -> Any:
         """The function named by `entry`, or else the only one."""
         entry = entry_of(self)
         if entry is None:
@@ -111,7 +116,8 @@ class Module:
                 f"load needs a resource, not a {type(resource).__name__}",
                 fix="wrap it in DictResource or SafetensorsResource, from tilefoundry.runtime",
             )
-        loaded = attrs.evolve(self, resource=resource)
+        converters = self._converters()
+        loaded = attrs.evolve(self, resource=ConvertingResource(resource, converters) if converters else resource)
         pending = [loaded]
         while pending:
             module = pending.pop()
@@ -119,6 +125,22 @@ class Module:
             for function in module.functions:
                 ModuleFunction(module, function).weight_sizes()
         return loaded
+
+    def _converters(self) -> dict[str, Converter]:
+        """Each converter, by the full name of its weight. It serves every function that has that weight."""
+        found: dict[str, Converter] = {}
+        pending = [(self, "")]
+        while pending:
+            module, prefix = pending.pop()
+            pending += [(child, f"{prefix}{child.name}.") for child in module.modules]
+            for function in module.functions:
+                for name, converter in function.converters.items():
+                    own = found.setdefault(prefix + name, attrs.evolve(converter, prefix=prefix + converter.prefix))
+                    if own.function is not converter.function and own.prefix == prefix + converter.prefix:
+                        raise ProgramError(
+                            f"the weight {prefix + name} has two converters", span=converter.function.span
+                        )
+        return found
 
     def _lineage(self) -> Iterator[Module]:
         module: Module | None = self
@@ -132,7 +154,7 @@ class ModuleFunction:
     """A function together with the module that gives it its target and its weights."""
 
     module: Module
-    function: Function
+    function: Any
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -140,6 +162,8 @@ class ModuleFunction:
         return getattr(self.function, name)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
+        if not isinstance(self.function, Function):
+            return services.call_procedure(self, *args, **keywords)
         if current_trace():
             prefix = "".join(f"{module.name}." for module in reversed(list(self.module._lineage())))
             return call_function(self.function, args, keywords, weight_prefix=prefix)
@@ -156,7 +180,7 @@ class ModuleFunction:
 
     def call_signature(self, sizes: Mapping[DimVar, int]) -> Signature:
         """What a caller passes, once `sizes` are fixed: every parameter but the weights that are bound."""
-        signature = self.function.signature_at(sizes)
+        signature: Signature = self.function.signature_at(sizes)
         if self.weights() is None:
             return signature
         return attrs.evolve(signature, params=tuple(param for param in signature.params if not param.is_weight))
@@ -168,7 +192,7 @@ class ModuleFunction:
             return {}
         resource, prefix = bound
         params = [attrs.evolve(param, name=prefix + param.name) for param in self.function.params if param.is_weight]
-        signature = attrs.evolve(self.function.signature, params=tuple(params), checks=())
+        signature: Signature = attrs.evolve(self.function.signature, params=tuple(params), checks=())
         try:
             return signature.bind([resource.describe(param.name) for param in params], partial=True)
         except ArgumentError as error:
@@ -184,7 +208,12 @@ def members_of(module: Module) -> Mapping[str, Any]:
     return module._own
 
 
-def entry_of(module: Module) -> Function | None:
+def declarations_of(module: Module) -> tuple[Mapping[str, Any], str | None, Any, tuple[Topology, ...] | None]:
+    """(members, entry, target, topologies), as they were written and with nothing inherited."""
+    return module._members, module._entry, module._target, module._topologies
+
+
+def entry_of(module: Module) -> Any:
     if module._entry is not None:
         return module.lookup(module._entry)
     return module.functions[0] if len(module.functions) == 1 else None
@@ -204,10 +233,11 @@ def bind_member(owner: Any, members: Mapping[str, Any], name: str) -> Any:
 
 def as_module(program: Any) -> Module:
     """The module that stands for a Module, a Function or a module's function, with that function as its entry."""
+    program = program.__program__() if hasattr(type(program), "__program__") else program
     if isinstance(program, Module):
         return program
-    if isinstance(program, Function):
-        return Module(program.name, {program.name: program}, program.name)
+    if isinstance(program, Definition):
+        return Module(program.name, {program.name: program}, program.name, getattr(program, "target", None))
     if isinstance(program, ModuleFunction):
         members = {name: member for name, member in program.module._members.items() if name != "forward"}
         return attrs.evolve(program.module, members=members | {program.name: program.function}, entry=program.name)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
@@ -13,20 +14,23 @@ from tilefoundry.plugins import current_manager
 from tilefoundry.registry import Registry
 from tilefoundry.utils.errors import PluginError
 
-_OpType = TypeVar("_OpType", bound="type[Op]")
+_BUILT_IN = "tilefoundry.ir."
 
 
 class Op:
-    """An op is a frozen attrs class whose fields are its attributes. It defines:
+    """An op is a class whose annotated fields are its attributes. It defines:
 
     - `infer(*operand types)`, the type rule. Its parameters name the operands.
     - `reference(*arrays)`, the meaning in NumPy. The evaluator rounds the result to the inferred dtype.
     - `structure(*values, result)`, its structured form, or `expand(*tensors)`, the same thing in other ops.
       An op with both returns None from `expand` where the form applies.
+
+    One that only moves or casts elements sets `moves`, and so also takes the dtypes that are only for storage.
     """
 
     __slots__ = ()
     name: ClassVar[str]
+    moves: ClassVar[bool] = False
 
     if TYPE_CHECKING:
         infer: Callable[..., Any]
@@ -41,47 +45,89 @@ class Op:
 
 @attrs.frozen
 class OpSchema:
-    """A name under `tf`. An alias is a schema that fixes some attributes of another op."""
+    """A name under `tf`. `source` is an op's class, of which an alias fixes some attributes, or an alias's function."""
 
     name: str
-    op_type: type[Op]
+    source: Any
     operands: tuple[inspect.Parameter, ...]
     attributes: tuple[inspect.Parameter, ...]
     fixed: dict[str, Any]
+    category: str
+
+    @property
+    def is_function(self) -> bool:
+        return not isinstance(self.source, type)
+
+    @property
+    def doc(self) -> str:
+        return inspect.cleandoc(self.source.__doc__ or "")
 
 
 _built_in: Registry[OpSchema] = Registry("op")
 
 
-def register_op(name: str) -> Callable[[_OpType], _OpType]:
-    """Make an op class available as `tf.<name>`."""
+def is_built_in(op: Op) -> bool:
+    return type(op).__module__.startswith(_BUILT_IN)
 
-    def register(op_type: _OpType) -> _OpType:
+
+def register_op(name: Any = None, *, dialect: str = "tf", category: str | None = None) -> Any:
+    """Make a subclass of `Op` available as `tf.<name>`. By default the name is the class's, in lower case."""
+
+    def register(op_type: Any) -> Any:
+        if not isinstance(op_type, type) or not issubclass(op_type, Op):
+            raise PluginError(f"@register_op decorates a subclass of Op, not {op_type!r}")
+        own = name if isinstance(name, str) else op_type.__name__.lower()
         missing = [part for part in ("infer", "reference") if not hasattr(op_type, part)]
         if not hasattr(op_type, "structure") and not hasattr(op_type, "expand"):
             missing.append("structure or expand")
         if missing:
-            raise PluginError(f"the op {name!r} does not define {', '.join(missing)}")
-        op_type.name = name
-        _add(name, op_type, {})
+            raise PluginError(f"the op {own!r} does not define {', '.join(missing)}", fix="see help(Op)")
+        if "__attrs_attrs__" not in vars(op_type) or op_type.__hash__ is None:
+            op_type = attrs.frozen(op_type, slots=False)
+        op_type.name = own
+        _add(own, op_type, {}, dialect, category)
         return op_type
 
-    return register
+    return register if name is None or isinstance(name, str) else register(name)
+
+
+def register_alias(name: Any = None, *, dialect: str = "tf", category: str | None = None) -> Any:
+    """Make a function that calls other ops available as `tf.<name>`. By default the name is the function's."""
+
+    def register(function: Any) -> Any:
+        if not inspect.isfunction(function):
+            raise PluginError(f"@register_alias decorates a function, not {function!r}")
+        _add(name if isinstance(name, str) else function.__name__, function, {}, dialect, category)
+        return function
+
+    return register if name is None or isinstance(name, str) else register(name)
 
 
 def add_alias(name: str, op_type: type[Op], **fixed: Any) -> None:
     """Make `tf.<name>` stand for an op with some attributes fixed."""
-    _add(name, op_type, fixed)
+    _add(name, op_type, fixed, "tf", None)
 
 
-def _add(name: str, op_type: type[Op], fixed: dict[str, Any]) -> None:
-    owner = op_type.__module__
+def _add(name: str, source: Any, fixed: dict[str, Any], dialect: str, category: str | None) -> None:
+    owner = source.__module__
+    if dialect not in ("tf", "hir"):
+        raise PluginError(f"ops go under tf, not under {dialect!r}", fix="declare a TIR statement with @intrinsic")
+    if not re.fullmatch(r"(?!__)[A-Za-z_]\w*", name):
+        raise PluginError(f"an op cannot be named {name!r}", fix="choose a Python identifier")
+    parameters = tuple(part for part in inspect.signature(source).parameters.values() if part.name not in fixed)
+    if isinstance(source, type):
+        operands = tuple(inspect.signature(source.infer).parameters.values())[1:]  # type: ignore[attr-defined]
+    else:
+        operands, parameters = parameters, ()
+    registry = _built_in if owner.startswith(_BUILT_IN) else current_manager().registry("op")
+    if registry is not _built_in:
+        registry.withdraw(owner, name)  # a notebook's cell, or a module, that is run again
     if taken := find_op(name):
-        raise PluginError(f"the op {name!r} is registered by {taken.op_type.__module__!r} and by {owner!r}")
-    operands = tuple(inspect.signature(op_type.infer).parameters.values())[1:]
-    attributes = tuple(part for part in inspect.signature(op_type).parameters.values() if part.name not in fixed)
-    registry = _built_in if owner.startswith("tilefoundry.ir.") else current_manager().registry("op")
-    registry.add(name, OpSchema(name, op_type, operands, attributes, fixed), owner)
+        raise PluginError(
+            f"the op {name!r} is registered by {taken.source.__module__!r} and by {owner!r}", fix="rename yours"
+        )
+    category = category or (owner.split(".")[3] if registry is _built_in else "custom")
+    registry.add(name, OpSchema(name, source, operands, parameters, fixed, category), owner)
 
 
 def find_op(name: str) -> OpSchema | None:

@@ -22,4 +22,6 @@ class Resource(Protocol):
 
 
 evaluate: Callable[..., Any]
+parse_function: Callable[[Any], Any]
+call_procedure: Callable[..., None]
 resolve_target: Callable[[Any], Any]

@@ -11,10 +11,10 @@ import numpy as np
 
 from tilefoundry.ir.hir.traced import ops
 from tilefoundry.ir.types.checks import require_equal
+from tilefoundry.ir.types.conversion import number_array
 from tilefoundry.ir.types.dim import Dim, as_dim
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.ir.types.tensor import Shape, TensorType
-from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError, suggest
 
 _E = TypeVar("_E", bound=enum.Enum)
@@ -150,7 +150,6 @@ def narrow(x: Any, dtype: DType) -> Any:
     return x if x.dtype is dtype else ops._convert(x, dtype)
 
 
-def exact(array: Array) -> Array:
-    """For references: floats as f64, so that the only rounding is the evaluator's."""
-    dtype = DType.from_numpy(array.dtype)
-    return array.astype(np.float64) if dtype and dtype.is_float else array
+def require_number(value: float, dtype: DType, what: str) -> None:
+    if number_array(value, dtype) is None:
+        raise ProgramError(f"{what} {value} is no {dtype}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilefoundry.ir.core.expr import Var
 from tilefoundry.ir.types.checks import SizeCheck
+from tilefoundry.ir.types.conversion import number_array
 from tilefoundry.ir.types.dim import Dim, DimVar, dim_vars, linear_in, substitute
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.utils.arrays import Array, as_array
@@ -32,16 +33,6 @@ def solve_sizes(pairs: Iterable[tuple[Dim, Dim]]) -> dict[DimVar, Dim]:
                     sizes[unknown[0]] = (actual - rest) // stride
         if len(sizes) == known:
             return sizes
-
-
-def number_array(number: float, dtype: DType) -> Array | None:
-    """A Python number as a scalar of `dtype`; None if that would change more than its precision."""
-    if not dtype.is_float:
-        low, high = dtype.limits
-        if not low <= number <= high or number != int(number):
-            return None
-    with np.errstate(over="ignore"):
-        return np.array(float(number) if dtype.is_float else int(number)).astype(dtype.numpy)
 
 
 @attrs.frozen

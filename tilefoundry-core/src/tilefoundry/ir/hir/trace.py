@@ -11,18 +11,26 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.expr import Call, Constant, Expr, FunctionCall, Tuple, TupleItem, Var
-from tilefoundry.ir.core.op import Op, OpSchema, find_op, op_names
-from tilefoundry.ir.hir.signature import number_array, solve_sizes
+from tilefoundry.ir.core.op import Op, OpSchema, find_op, is_built_in, op_names
+from tilefoundry.ir.hir.forms import stand_ins, vetted_form
+from tilefoundry.ir.hir.placing import is_zero, placed, placed_call
+from tilefoundry.ir.hir.signature import solve_sizes
 from tilefoundry.ir.hir.traced import Traced
+from tilefoundry.ir.types import limits
 from tilefoundry.ir.types.checks import SizeCheck, collecting_checks, require, require_at_most, require_equal
+from tilefoundry.ir.types.conversion import number_array
 from tilefoundry.ir.types.dim import DimExpr, DimVar, substitute
 from tilefoundry.ir.types.dtype import DType
-from tilefoundry.ir.types.tensor import TensorType, TupleType
+from tilefoundry.ir.types.limits import Depth
+from tilefoundry.ir.types.tensor import TensorType, TupleType, Type, require_same_type
 from tilefoundry.utils.arrays import as_array, has_torch_tensor
 from tilefoundry.utils.errors import ProgramError, Span, suggest
 
 if TYPE_CHECKING:
-    from tilefoundry.ir.hir.function import Function
+    from tilefoundry.ir.hir.function import Converter, Function
+
+
+_DEEPEST_EXPANSION = 32
 
 
 @attrs.define
@@ -32,6 +40,20 @@ class Trace:
     checks: list[SizeCheck]
     weights: dict[str, Var] = attrs.Factory(dict)
     span: Span | None = None
+    converters: dict[str, Converter] = attrs.Factory(dict)
+    ops: int = 0
+    depth: Depth = limits.SHALLOWEST
+    deepest: Depth = limits.SHALLOWEST
+    expanding: int = 0
+    zeros: set[Expr] = attrs.Factory(set)  # variables that stand for zeros, while layouts are worked out
+    combines: bool = False
+
+    def count(self, ops: int, depth: Depth | None = None) -> None:
+        """Note some ops, which lie so much deeper than the statement being run."""
+        self.ops += ops
+        limits.require_size(self.ops)
+        if depth:
+            self.deepest = self.deepest.joined(self.depth + depth)
 
 
 _trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -104,12 +126,15 @@ def build(name: str, /, *args: Any, **keywords: Any) -> Any:
         raise ProgramError(f"there is no op {name!r}", fix=suggest(name, op_names()))
     trace = current_trace()
     if trace is None:
-        raise ProgramError(f"tf.{name} was called outside a @func", fix="put it in a @func, and call that")
+        raise ProgramError(f"tf.{name} was called outside a @func", fix="put it in a @func; a @prim_func has T instead")
     try:
+        if schema.is_function:
+            return schema.source(*args, **keywords)
         operands, attributes = _bind(schema, list(args), dict(keywords))
-        return _call(schema.op_type(**attributes, **schema.fixed), operands, trace)
+        return _call(schema.source(**attributes, **schema.fixed), operands, trace)
     except ProgramError as error:
-        error.message = f"{name}: {error.message}"
+        if not error.message.startswith(label := f"{name.lstrip('_')}: "):
+            error.message = label + error.message
         raise
 
 
@@ -121,7 +146,46 @@ def _call(op: Op, operands: Sequence[Any], trace: Trace) -> Any:
         tensor or as_operand(operand, op.number_dtype(position, dtypes) or widest)
         for position, (tensor, operand) in enumerate(zip(tensors, operands, strict=True))
     )
-    return wrap(Call(op.infer(*(arg.type for arg in args)), args, op, span=trace.span))
+    types = [Traced(arg).type for arg in args]
+    for type in types:
+        if type.dtype.is_storage_only and not op.moves:
+            raise ProgramError(f"{type.dtype} can only be moved and cast", fix='convert with tf.cast(x, "f32")')
+    unplaced = [type.unplaced for type in types]
+    result = op.infer(*unplaced)
+    if not is_built_in(op):
+        result = _vetted(op, unplaced, result, trace)
+    if hasattr(op, "place") or any(type.is_placed for type in types):
+        result = placed(op, types, [is_zero(arg, trace) for arg in args], result, trace)
+    trace.count(1)
+    return wrap(Call(result, args, op, span=trace.span))
+
+
+def _vetted(op: Op, types: Sequence[TensorType], result: Any, trace: Trace) -> Type:
+    """Hold a user's op to its own type rule, now that a mistake can be shown at the line that calls it."""
+    if isinstance(result, tuple | list) and all(isinstance(field, TensorType) for field in result):
+        result = TupleType(tuple(result))
+    if not isinstance(result, TensorType | TupleType):
+        raise ProgramError(f"its type rule gave {result!r}", fix="return a TensorType, or a tuple of them")
+    try:
+        hash(op)
+    except TypeError as error:
+        raise ProgramError(f"an attribute is mutable: {error}", fix="pass a tuple, or make it an operand") from None
+    if trace.expanding >= _DEEPEST_EXPANSION:
+        raise ProgramError("its expansion never ends", fix="return None from expand where the structured form applies")
+    trace.expanding += 1
+    try:
+        expanded = op.expand(*(Traced(Var(type, "operand")) for type in types)) if hasattr(op, "expand") else None
+    finally:
+        trace.expanding -= 1
+    if expanded is not None:
+        require_same_type(
+            unwrap(expanded).type, result, f"its expansion is {unwrap(expanded).type}, and its type {result}"
+        )
+    elif not hasattr(op, "structure"):
+        raise ProgramError("its expansion returns nothing")
+    else:
+        vetted_form(op, stand_ins(types), result)
+    return result
 
 
 def _bind(schema: OpSchema, args: list[Any], keywords: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -151,6 +215,7 @@ def _bind(schema: OpSchema, args: list[Any], keywords: dict[str, Any]) -> tuple[
             while args and (is_tensor(args[0]) or not schema.attributes):
                 operands.append(args.pop(0))
     attributes = {parameter.name: take(parameter) for parameter in schema.attributes}
+    attributes = {name: tuple(value) if isinstance(value, list) else value for name, value in attributes.items()}
     if args:
         raise ProgramError("there are too many arguments", fix=f"the parameters are {', '.join(known)}")
     return operands, attributes
@@ -167,6 +232,11 @@ def call_function(
         given = tuple(param for param in given if not param.is_weight)
     values = attrs.evolve(function.signature, params=given).arrange(args, keywords, ProgramError)
     operands = {param: Traced(as_operand(value, param.type.dtype)) for param, value in zip(given, values, strict=True)}
+    return wrap(call_node(function, operands, weight_prefix or "", trace))
+
+
+def call_node(function: Function, operands: dict[Var, Traced], weight_prefix: str, trace: Trace) -> FunctionCall:
+    """The call, with each parameter that `operands` leaves out as a weight of the caller's."""
     sizes = _match_arguments(function, operands)
     for param in function.params:
         if param not in operands:
@@ -178,11 +248,14 @@ def call_function(
                     fix="give each child module its own name, with .renamed(...)",
                 )
             operands[param] = Traced(held)
-    for check in function.checks:
+            if converter := function.converters.get(param.name):
+                trace.converters[weight.name] = attrs.evolve(converter, prefix=weight_prefix + converter.prefix)
+    for check in function.signature.checks:
         require(check.substituted(sizes))
-    exprs = tuple(operands[param].expr for param in function.params)
-    result = function.body.type.substituted(sizes)
-    return wrap(FunctionCall(result, exprs, function, tuple(sizes.items()), span=trace.span))
+    trace.count(function.ops + 1, function.depth + Depth(calls=1))
+    args = [operands[param] for param in function.params]
+    result = placed_call(function, [arg.type for arg in args], sizes, trace)
+    return FunctionCall(result, tuple(arg.expr for arg in args), function, tuple(sizes.items()), span=trace.span)
 
 
 def _match_arguments(function: Function, operands: Mapping[Var, Traced]) -> dict[DimVar, Any]:

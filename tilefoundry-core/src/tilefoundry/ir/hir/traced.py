@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tilefoundry.ir.core.expr import Expr
+from tilefoundry.ir.core.expr import Constant, Expr
 from tilefoundry.ir.core.op import find_op
 from tilefoundry.ir.types.checks import require_at_most
-from tilefoundry.ir.types.dim import as_dim, highest
+from tilefoundry.ir.types.dim import Dim, Symbol, as_dim, atoms_of, highest
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.ir.types.tensor import Shape, TensorType
 from tilefoundry.utils.errors import ProgramError
+
+_LONGEST_BOUND = 8  # ops deep
 
 
 class _Ops:
@@ -125,6 +128,16 @@ class Traced:
         return result
 
 
+class TileIndex(Traced):
+    """The index of a `tile(extent, step)` loop. It is where the window starts; as a subscript, it is the window."""
+
+    __slots__ = ("size", "step")
+
+    def __init__(self, start: Expr, size: Dim, step: Dim) -> None:
+        super().__init__(start)
+        self.size, self.step = size, step
+
+
 def _expand_ellipsis(items: tuple[Any, ...], rank: int) -> list[Any]:
     used = sum(item is not None and item is not Ellipsis for item in items)
     if used > rank or sum(item is Ellipsis for item in items) > 1:
@@ -135,6 +148,10 @@ def _expand_ellipsis(items: tuple[Any, ...], rank: int) -> list[Any]:
 def _subscript(x: Traced, axis: int, item: Any) -> Any:
     if item is None:
         return ops.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+    if isinstance(item, TileIndex):
+        return ops._window(x, item, axis, item.size)
+    if isinstance(item, slice) and any(isinstance(bound, Traced) for bound in (item.start, item.stop)):
+        return ops._window(x, item.start, axis, _length(item))
     if isinstance(item, slice):
         if item.start is None and item.stop is None and item.step is None:
             return x
@@ -145,3 +162,32 @@ def _subscript(x: Traced, axis: int, item: Any) -> Any:
         needed = -item if highest(item) < 0 else item + 1
         require_at_most(needed, x.shape[axis], f"the index {item} needs more elements than axis {axis} has")
     return ops.gather(x, item, axis)
+
+
+def _length(window: slice) -> Dim:
+    """The length of a slice whose bounds are tensors. They must differ by something that is not one."""
+    unknown: dict[Expr, Symbol] = {}
+
+    def value(x: Any, depth: int = 0) -> Dim:
+        expr = x.expr if isinstance(x, Traced) else x
+        if not isinstance(expr, Expr):
+            return as_dim(expr, "a slice's bound")
+        if isinstance(expr, Constant) and expr.value.size == 1 and expr.type.dtype.is_integer:
+            return int(expr.value.item())
+        op: Any = getattr(expr, "op", None)
+        if getattr(op, "name", None) == "_dim_value":
+            return op.dim  # type: ignore[no-any-return]
+        if getattr(op, "kind", None) in ("add", "sub", "mul") and depth < _LONGEST_BOUND:
+            return getattr(operator, op.kind)(*(value(arg, depth + 1) for arg in expr.children))  # type: ignore[no-any-return]
+        # Two reads of one element, as in x[at[0] : at[0] + 4], are the same unknown.
+        key: Any = (op, *(value(arg, depth + 1) for arg in expr.children)) if op and depth < _LONGEST_BOUND else expr
+        return unknown.setdefault(key, Symbol(f"bound{len(unknown)}", -(2**63), 2**63))
+
+    if window.start is not None and window.stop is not None and window.step in (None, 1):
+        length = value(window.stop) - value(window.start)
+        if atoms_of(length).isdisjoint(unknown.values()):
+            return window.start.size if isinstance(window.start, TileIndex) and length == window.start.step else length
+    raise ProgramError(
+        "the length of this slice depends on a tensor's value, and a shape cannot",
+        fix="write x[i : i + 4], or take it all and mask with tf.where",
+    )

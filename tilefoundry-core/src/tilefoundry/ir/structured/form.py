@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -44,13 +45,40 @@ class StructuredForm:
 
 @attrs.frozen
 class UpdateForm:
-    """A copy of `base` whose element at `target` is `body`, for each point of `axes` where `condition >= 0`."""
+    """A copy of `base` whose element at `target` is `body`, for each point of `axes` where `condition >= 0`.
+
+    With a `combiner`, several points may have one target, and each is joined into what is there.
+    """
 
     base: Any
     axes: tuple[Axis, ...]
     target: tuple[Dim, ...]
     body: Scalar
     condition: Dim = 0
+    combiner: Combiner | None = None
+
+
+@attrs.frozen
+class ScanForm:
+    """The element at `axes` joins `body` over the axis `along`, up to and including its own position there."""
+
+    axes: tuple[Axis, ...]
+    body: Scalar
+    along: Axis
+    combiner: Combiner
+
+
+@attrs.frozen
+class RankForm:
+    """The last of `axes` counts off the points of `candidates`, from the largest `body` down or from the smallest up.
+
+    NaN is the largest, and of equals the earlier comes first.
+    """
+
+    axes: tuple[Axis, ...]
+    body: Scalar
+    candidates: Axis
+    largest: bool
 
 
 def axes_over(shape: Iterable[Dim], prefix: str = "i") -> tuple[Axis, ...]:
@@ -91,10 +119,13 @@ def transform(
     elif isinstance(record, DimExpr):
         result = on_dim(record) if on_dim else record
     elif isinstance(record, tuple):
-        result = tuple(transform(item, on_node, on_dim) for item in record)
+        items = tuple(transform(item, on_node, on_dim) for item in record)
+        result = record if all(map(operator.is_, items, record)) else items
     elif is_value_record(record):
         fields = attrs.fields(type(record))  # type: ignore[arg-type]
-        result = type(record)(**{each.alias: transform(getattr(record, each.name), on_node, on_dim) for each in fields})
+        old = tuple(getattr(record, each.name) for each in fields)
+        if (new := transform(old, on_node, on_dim)) is not old:
+            result = type(record)(**{each.alias: part for each, part in zip(fields, new, strict=True)})
     return result  # type: ignore[no-any-return]
 
 

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
+
+from tilefoundry.ir.types.dtype import DType
+from tilefoundry.utils.errors import ProgramError, suggest
 
 
 class UnaryKind(enum.StrEnum):
@@ -73,3 +77,34 @@ def cost_of(kind: ScalarKind) -> int:
     if kind is SpecialKind.CONVERT:
         return 0
     return 16 if kind in TRANSCENDENTALS or kind in (BinaryKind.POW, SpecialKind.DECAY) else 8 if kind in _SLOW else 1
+
+
+_BY_NAME: dict[str, ScalarKind] = {kind.value: kind for kind in (*UnaryKind, *BinaryKind, SpecialKind.DECAY)}
+_ON_FLOATS = TRANSCENDENTALS | {UnaryKind.SQRT, UnaryKind.RSQRT, BinaryKind.DIV}
+_ON_BOOLS = frozenset(kind for name, kind in _BY_NAME.items() if name.startswith("logical_"))
+_ON_BITS = frozenset(kind for name, kind in _BY_NAME.items() if name.startswith("bitwise_"))
+_ALSO_ON_BOOLS = _ON_BOOLS | _ON_BITS | COMPARISONS | {BinaryKind.MIN, BinaryKind.MAX}
+
+
+def kind_named(name: str, operands: Sequence[DType]) -> ScalarKind:
+    """The function of that name, if it takes operands of these dtypes."""
+    kind = _BY_NAME.get(name)
+    if kind is None:
+        raise ProgramError(f"unknown kind {name!r}", fix=suggest(str(name), _BY_NAME))
+    if len(operands) != 1 + isinstance(kind, BinaryKind):
+        raise ProgramError(f"{kind} takes {1 + isinstance(kind, BinaryKind)} operands, and got {len(operands)}")
+    dtype = operands[0]
+    if operands[-1].compute is not dtype.compute:
+        raise ProgramError(f"the operands have the dtypes {dtype} and {operands[-1]}", fix="convert one of them")
+    if kind in _ON_FLOATS and not dtype.is_float:
+        fix = (
+            "use // (floor_div), or tf.cast to a float" if kind is BinaryKind.DIV else 'convert with tf.cast(x, "f32")'
+        )
+        raise ProgramError(f"it needs floats, and got {dtype}", fix=fix)
+    if kind in _ON_BOOLS and dtype is not DType.bool:
+        raise ProgramError(f"it needs bools, and got {dtype}", fix="compare first, as in x != 0")
+    if kind in _ON_BITS and dtype.is_float:
+        raise ProgramError(f"it needs integers or bools, and got {dtype}", fix='convert with tf.cast(x, "i32")')
+    if dtype is DType.bool and kind not in _ALSO_ON_BOOLS:
+        raise ProgramError("it needs numbers, and got bool", fix='convert with tf.cast(x, "i32")')
+    return kind

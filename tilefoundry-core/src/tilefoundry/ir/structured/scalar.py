@@ -13,16 +13,47 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilefoundry.ir.structured.kinds import COMPARISONS, ScalarKind, SpecialKind, UnaryKind, cost_of
-from tilefoundry.ir.types.dim import Atom, Dim, atoms_of, bounds_of, highest, is_nonnegative, substitute
+from tilefoundry.ir.structured.kinds import (
+    COMPARISONS,
+    BinaryKind,
+    ScalarKind,
+    SpecialKind,
+    UnaryKind,
+    cost_of,
+    kind_named,
+)
+from tilefoundry.ir.types.dim import Atom, Dim, DimExpr, atoms_of, bounds_of, highest, is_nonnegative, substitute
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.utils.graph import postorder
 from tilefoundry.utils.interning import Interned
 
 
+def _operators(kind: BinaryKind) -> tuple[Callable[[Scalar, Any], Scalar], Callable[[Scalar, Any], Scalar]]:
+    def operand(like: Scalar, other: Any) -> Scalar:
+        return (
+            other
+            if isinstance(other, Scalar)
+            else position(other, like.dtype)
+            if isinstance(other, DimExpr)
+            else literal(other, like.dtype)
+        )
+
+    return lambda x, y: apply(kind, x, operand(x, y)), lambda x, y: apply(kind, operand(x, y), x)
+
+
 class Scalar(metaclass=Interned):
+    """One element. It has `+ - * /`; `apply` gives every other function."""
+
     __slots__ = ()
     dtype: DType
+
+    __add__, __radd__ = _operators(BinaryKind.ADD)
+    __sub__, __rsub__ = _operators(BinaryKind.SUB)
+    __mul__, __rmul__ = _operators(BinaryKind.MUL)
+    __truediv__, __rtruediv__ = _operators(BinaryKind.DIV)
+
+    def __neg__(self) -> Scalar:
+        return apply(UnaryKind.NEG, self)
 
     @property
     def args(self) -> tuple[Scalar, ...]:
@@ -195,9 +226,14 @@ def position(index: Dim, dtype: DType = DType.i64) -> Scalar:
     return convert(literal(index, held) if isinstance(index, int) else Position(index, held), dtype)
 
 
-def apply(kind: ScalarKind, *args: Scalar) -> Scalar:
-    is_test = kind in COMPARISONS or kind is UnaryKind.ISNAN
-    return Apply(kind, args, DType.bool if is_test else args[0].dtype)
+def apply(kind: ScalarKind | str, *args: Scalar) -> Scalar:
+    """A function, or its name, of operands that have one dtype."""
+    kind = kind_named(kind, [arg.dtype for arg in args])
+    if kind in (UnaryKind.SQUARE, UnaryKind.ISNAN):
+        return apply(BinaryKind.MUL if kind is UnaryKind.SQUARE else BinaryKind.CMP_NE, *args, *args)
+    if kind in (UnaryKind.FLOOR, UnaryKind.CEIL, UnaryKind.ROUND) and args[0].dtype.is_integer:
+        return args[0]
+    return Apply(kind, args, DType.bool if kind in COMPARISONS else args[0].dtype)
 
 
 def select(condition: Scalar, chosen: Scalar, other: Scalar) -> Scalar:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import attrs
 
 from tilefoundry.ir.structured.scalar import Literal, Load, Loaded, Position, Scalar
-from tilefoundry.ir.types.dim import Dim
+from tilefoundry.ir.types.dim import Dim, product
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.ir.types.tensor import Shape
+from tilefoundry.utils.errors import ProgramError
 
 
 @attrs.define(eq=False, repr=False)
@@ -23,11 +24,18 @@ class Value:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
     def element(self, indices: tuple[Dim, ...]) -> Scalar:
         return Load(self, indices)
 
-    def __getitem__(self, indices: Sequence[Dim]) -> Scalar:
-        return self.element(tuple(indices))
+    def __getitem__(self, indices: Sequence[Dim] | Dim) -> Scalar:
+        own = tuple(indices) if isinstance(indices, Sequence) else (indices,)
+        if len(own) != len(self.shape):
+            raise ProgramError(f"{self.name} has {len(self.shape)} axes, and is given {len(own)} indices")
+        return self.element(own)
 
     def broadcast(self, indices: Sequence[Dim]) -> Scalar:
         """The element that NumPy's broadcasting puts at `indices`."""

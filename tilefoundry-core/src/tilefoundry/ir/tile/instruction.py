@@ -27,10 +27,14 @@ class ThreadScope:
 
 @attrs.frozen
 class Operand:
-    """A tile that is read, written or both; an integer `scalar`; or a `workspace` tile, which may be left out."""
+    """A tile that is read, written or both; an integer `scalar`; or a `workspace` tile, which may be left out.
+
+    A scalar that `is_condition` is true where it is at least 0. A `@prim_func` passes a truth value for it.
+    """
 
     name: str
     role: Literal["read", "write", "update", "scalar", "workspace"]
+    is_condition: bool = False
 
 
 def _to_scope(scope: ThreadScope | str) -> ThreadScope:
@@ -89,6 +93,7 @@ class Instruction:
     lowerer: Callable[[Any, DispatchContext], Stmt]
     attributes: Mapping[str, type] = attrs.field(factory=dict, hash=False)
     validator: Callable[[Any], str | None] | None = None
+    doc: str = ""
 
     def __call__(self, *operands: Any, scope: ThreadScope | str | None = None, **attributes: Any) -> TensorCall:
         if isinstance(scope, str) and "." not in scope:

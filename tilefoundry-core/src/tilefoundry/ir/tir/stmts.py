@@ -44,6 +44,27 @@ class For(Stmt):
 
 
 @attrs.frozen
+class While(Stmt):
+    """Runs `body` again and again, until it breaks."""
+
+    body: Stmt
+
+    @property
+    def children(self) -> tuple[Stmt, ...]:
+        return (self.body,)
+
+
+@attrs.frozen
+class Break(Stmt):
+    """Leaves the innermost loop."""
+
+
+@attrs.frozen
+class Continue(Stmt):
+    """Starts the next trip of the innermost loop."""
+
+
+@attrs.frozen
 class If(Stmt):
     """Runs `then` if `condition >= 0`."""
 

@@ -82,3 +82,35 @@ class Gather(Stmt):
     dst: Tile
     src: Tile
     offsets: Tile
+
+
+@attrs.frozen
+class Scatter(Stmt):
+    """Joins each element of `src`, in order, into `dst.buffer[dst.offset + offsets]`. Offsets may repeat."""
+
+    dst: Tile
+    src: Tile
+    offsets: Tile
+    combiner: Combiner
+
+
+@attrs.frozen
+class Scan(Stmt):
+    """For each `n` in order: `carry[m]` is joined with `src[m, n]`, and `dst[m, n]` is the result."""
+
+    dst: Tile
+    src: Tile
+    carry: Tile
+    combiner: Combiner
+
+
+@attrs.frozen
+class TopK(Stmt):
+    """`dst[m, k]` is the position in `src[m, :]` of its k-th largest, or smallest, element. Rows are contiguous.
+
+    NaN is the largest, and of equals the earlier comes first.
+    """
+
+    dst: Tile
+    src: Tile
+    largest: bool

@@ -15,24 +15,28 @@ from tilefoundry.utils.errors import InternalError, ProgramError, Span
 
 @attrs.frozen
 class SizeCheck:
-    """`left == right` if `equal`, and otherwise `left <= right`."""
+    """`left == right` if `equal`, and otherwise `left <= right`. It applies where nothing in `when` is negative."""
 
     left: Dim
     right: Dim
     equal: bool
     message: str = attrs.field(eq=False)
     span: Span | None = attrs.field(default=None, eq=False)
+    when: tuple[Dim, ...] = ()
 
     def verdict(self) -> bool | None:
         """True or False when that is certain, else None."""
+        if any(is_nonnegative(-1 - condition) for condition in self.when):
+            return True
         slack = self.right - self.left
         low, high = bounds_of(slack)
         if high < 0 or (self.equal and low > 0):
-            return False
+            return False if all(map(is_nonnegative, self.when)) else None
         return True if (low == high if self.equal else is_nonnegative(slack)) else None
 
     def substituted(self, values: Mapping[Any, Dim]) -> SizeCheck:
-        return attrs.evolve(self, left=substitute(self.left, values), right=substitute(self.right, values))
+        left, right, *when = (substitute(dim, values) for dim in (self.left, self.right, *self.when))
+        return attrs.evolve(self, left=left, right=right, when=tuple(when))
 
     def explain(self) -> str:
         return f"{self.message}: {self.left} {'is not' if self.equal else 'exceeds'} {self.right}"

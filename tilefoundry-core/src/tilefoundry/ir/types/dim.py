@@ -374,10 +374,20 @@ def divide_terms(numerator: Dim, denominator: Dim) -> tuple[Dim, Dim]:
 def _divide_polynomial(numerator: Dim, denominator: Dim) -> tuple[Dim, Dim]:
     if denominator == 0:
         return 0, numerator
+    quotient, rest = 0, numerator
+    while rest != 0 and (part := divide_terms(_leading(rest), _leading(denominator))[0]) != 0:
+        quotient, rest = quotient + part, rest - part * denominator  # type: ignore[assignment]
+    if rest == 0:
+        return quotient, 0
+    # An offset into a tensor is a multiple of the divisor plus a few terms, which long division would mix up.
     leading = max(terms_of(denominator), key=lambda term: len(term[0]))
-    quotient, _ = divide_terms(numerator, from_terms([leading]))
-    rest = numerator - quotient * denominator
-    return (quotient, rest) if len(terms_of(rest)) < len(terms_of(numerator)) else (0, numerator)
+    whole, _ = divide_terms(numerator, from_terms([leading]))
+    rest = numerator - whole * denominator
+    return (whole, rest) if len(terms_of(rest)) < len(terms_of(numerator)) else (0, numerator)
+
+
+def _leading(dim: Dim) -> Dim:
+    return from_terms([max(terms_of(dim), key=lambda term: (len(term[0]), [atom.text for atom in term[0]]))])
 
 
 @_memoized
@@ -395,7 +405,7 @@ def floordiv(numerator: Dim, denominator: Dim) -> Dim:
         return quotient
     if isinstance(denominator, int):
         return quotient + _divide_by_constant(rest, denominator)
-    return quotient + FloorDiv(rest, denominator)
+    return quotient + (FloorDiv(rest, denominator) if quotient == 0 else floordiv(rest, denominator))
 
 
 def _divide_by_constant(numerator: Dim, divisor: int) -> Dim:
@@ -515,6 +525,11 @@ def evaluate_dim(dim: Dim, values: Mapping[Any, int]) -> int:
 def dim_vars(dims: Iterable[Dim]) -> list[DimVar]:
     """The DimVars in `dims`, by name."""
     return sorted({atom for dim in dims for atom in atoms_of(dim) if isinstance(atom, DimVar)}, key=str)
+
+
+def is_fixed_by_call(dim: Dim) -> bool:
+    """Whether it follows from the DimVars alone."""
+    return all(isinstance(atom, DimVar) or atom.operands for atom in atoms_of(dim))
 
 
 def as_dim(value: Any, what: str) -> Dim:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import enum
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tilefoundry.utils.arrays import bfloat16, is_bfloat16
+from tilefoundry.utils.arrays import numpy_dtype
 from tilefoundry.utils.errors import ProgramError, suggest
 
 
@@ -18,11 +19,16 @@ class DType(enum.Enum):
     f32 = "f32"
     f16 = "f16"
     bf16 = "bf16"
+    fp8e4m3 = "fp8e4m3"
+    f8e8m0 = "f8e8m0"
+    f4e2m1 = "f4e2m1"
     i8 = "i8"
     u8 = "u8"
     i32 = "i32"
     i64 = "i64"
     bool = "bool"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every node of every expression has a dtype
 
     def __str__(self) -> str:
         return self.name
@@ -32,30 +38,36 @@ class DType(enum.Enum):
         if isinstance(name, DType):
             return name
         if not isinstance(name, str) or name not in cls.__members__:
-            spelled = {str(dtype.numpy): dtype.name for dtype in cls}.get(getattr(name, "__name__", str(name)))
-            fix = f"write {spelled!r}" if spelled else suggest(str(name), cls.__members__)
+            spelled = _BY_NUMPY_NAME.get(getattr(name, "__name__", str(name).removeprefix("torch.")))
+            fix = f"write {spelled.name!r}" if spelled else suggest(str(name), cls.__members__)
             raise ProgramError(f"unknown dtype {name!r}", fix=fix)
         return cls[name]
 
     @classmethod
     def from_numpy(cls, dtype: np.dtype[Any]) -> DType | None:
-        return DType.bf16 if is_bfloat16(dtype) else _FROM_NUMPY.get(dtype)
+        return _from_numpy(dtype)
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return bfloat16() if self is DType.bf16 else _TO_NUMPY[self]
+        return numpy_dtype(_FORMATS[self][0])
 
     @property
     def bytes(self) -> int:
-        return 2 if self is DType.bf16 else self.numpy.itemsize
+        """What an element takes in memory. An `f4e2m1` has a byte to itself, as in NumPy."""
+        return _FORMATS[self][1]
 
     @property
     def is_float(self) -> _Bool:
-        return self in (DType.f64, DType.f32, DType.f16, DType.bf16)
+        return "float" in _FORMATS[self][0]
 
     @property
     def is_integer(self) -> _Bool:
-        return not self.is_float and self is not DType.bool
+        return "int" in _FORMATS[self][0]
+
+    @property
+    def is_storage_only(self) -> _Bool:
+        """Whether it can only be moved and cast."""
+        return self in (DType.f8e8m0, DType.f4e2m1)
 
     @property
     def compute(self) -> DType:
@@ -64,22 +76,33 @@ class DType(enum.Enum):
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The lowest and the highest value."""
+        """The lowest and the highest value that arithmetic on it can give."""
         if self.is_integer:
-            return int(np.iinfo(self.numpy).min), int(np.iinfo(self.numpy).max)
+            count = 256**self.bytes
+            return (0, count - 1) if self is DType.u8 else (-count // 2, count // 2 - 1)
         return (-np.inf, np.inf) if self.is_float else (False, True)
 
 
 _Bool = bool  # inside the class, `bool` is a member
 
-_TO_NUMPY: dict[DType, np.dtype[Any]] = {
-    DType.f64: np.dtype(np.float64),
-    DType.f32: np.dtype(np.float32),
-    DType.f16: np.dtype(np.float16),
-    DType.i8: np.dtype(np.int8),
-    DType.u8: np.dtype(np.uint8),
-    DType.i32: np.dtype(np.int32),
-    DType.i64: np.dtype(np.int64),
-    DType.bool: np.dtype(np.bool_),
+_FORMATS = {
+    DType.f64: ("float64", 8),
+    DType.f32: ("float32", 4),
+    DType.f16: ("float16", 2),
+    DType.bf16: ("bfloat16", 2),
+    DType.fp8e4m3: ("float8_e4m3fn", 1),
+    DType.f8e8m0: ("float8_e8m0fnu", 1),
+    DType.f4e2m1: ("float4_e2m1fn", 1),
+    DType.i8: ("int8", 1),
+    DType.u8: ("uint8", 1),
+    DType.i32: ("int32", 4),
+    DType.i64: ("int64", 8),
+    DType.bool: ("bool", 1),
 }
-_FROM_NUMPY = {numpy: dtype for dtype, numpy in _TO_NUMPY.items()}
+_BY_NUMPY_NAME = {name: dtype for dtype, (name, _) in _FORMATS.items()}
+
+
+@cache
+def _from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    found = _BY_NUMPY_NAME.get(dtype.name)
+    return found if found and found.numpy == dtype else None

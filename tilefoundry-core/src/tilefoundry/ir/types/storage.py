@@ -6,6 +6,9 @@ from typing import ClassVar
 
 import attrs
 
+from tilefoundry.plugins import current_manager
+from tilefoundry.utils.errors import ProgramError, suggest
+
 
 @attrs.frozen
 class StorageKind:
@@ -26,3 +29,18 @@ StorageKind.HOST = StorageKind("host")
 StorageKind.GMEM = StorageKind("gmem")
 StorageKind.SMEM = StorageKind("smem")
 StorageKind.RMEM = StorageKind("rmem")
+
+
+def resolve_storage(value: StorageKind | str) -> StorageKind:
+    """A StorageKind, from one or from its name."""
+    if isinstance(value, StorageKind):
+        return value
+    name = str(value).lower()
+    own = {kind.name: kind for kind in (StorageKind.HOST, StorageKind.GMEM, StorageKind.SMEM, StorageKind.RMEM)}
+    if name in own:
+        return own[name]
+    added = current_manager().registry("storage kind")
+    found: StorageKind | None = added.find(name)
+    if found is None:
+        raise ProgramError(f"unknown storage {value!r}", fix=suggest(name, [*own, *added.names()]))
+    return found

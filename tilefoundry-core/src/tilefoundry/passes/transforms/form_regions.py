@@ -14,7 +14,7 @@ from tilefoundry.printer import print_part
 
 
 def form_regions(function: Function, context: PassContext) -> FusedFunction:
-    return fuse(prepare(function, context.sizes, weights_bound=context.weights_bound))
+    return fuse(prepare(function, context.sizes, weights_bound=context.weights_bound, assumed=context.assumed))
 
 
 def show_regions(fused: FusedFunction, notes: Callable[[Region], Iterable[str]] = lambda region: ()) -> str:

@@ -11,7 +11,7 @@ from tilefoundry.fusion.regions import Region, Role, SequentialRegion, Slot, Ste
 from tilefoundry.ir.tir.builder import Names, StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction, TirModule
-from tilefoundry.ir.tir.stmts import Allocate, If, Sequential, Stmt
+from tilefoundry.ir.tir.stmts import Allocate, If, Let, Sequential, Stmt
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import rewrite_stmts
 from tilefoundry.passes.pass_base import Pass, PassContext
@@ -129,6 +129,8 @@ class _Assembler:
                 case Allocate(buffer=buffer):
                     workspaces[buffer] = Buffer(self.fresh_name("workspace"), buffer.dtype, buffer.storage)
                     return attrs.evolve(stmt, buffer=workspaces[buffer])
+                case Let(value=Tile() as tile):
+                    return attrs.evolve(stmt, value=bind(tile))
                 case Launch():
                     return attrs.evolve(stmt, buffers=tuple(map(bind, stmt.buffers)))
             return None

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 from tilefoundry.ir.structured import Scalar
+from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.scalar import Load, loads_of, work_of
 from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, linear_in
 from tilefoundry.planning.family import typical
 from tilefoundry.planning.lowering import Lowering
-from tilefoundry.planning.tiling import TileBuilder, Window
+from tilefoundry.planning.tiling import TileBuilder, Window, Windows
 
+_T = TypeVar("_T")
 TASK_INSTRUCTIONS = 8192  # enough to hide a task's start, and few enough to balance
 _MEMORY_INSTRUCTIONS = 2  # what a load or a store counts as
 
@@ -51,3 +54,12 @@ def blocked_kernel(
     with lowering.kernel(grid, cycles) as (builder, point):
         blocks = zip(axes, point, block, strict=True)
         yield builder, {axis: builder.window(Window(0, axis.extent), index, size) for axis, index, size in blocks}
+
+
+@contextmanager
+def row_strips(builder: TileBuilder, rows: Windows, record: _T) -> Iterator[tuple[Windows, _T]]:
+    """Loop over all the axes of `rows` but the last. It gives that one's window, and `record` at the others' point."""
+    *outer, last = rows or [Axis("row", 1)]
+    with ExitStack() as stack:
+        point = {axis: rows[axis].start + stack.enter_context(builder.loop("row", rows[axis].size)) for axis in outer}
+        yield {last: rows.get(last, Window(0, 1))}, substituted(record, point)

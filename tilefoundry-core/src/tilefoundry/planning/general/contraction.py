@@ -6,13 +6,13 @@ from typing import Any
 
 from tilefoundry.fusion.regions import ContractionRegion, Product, RegionKind
 from tilefoundry.ir.structured import Scalar
-from tilefoundry.ir.structured.access import substituted
+from tilefoundry.ir.structured.access import atoms_in, substituted
 from tilefoundry.ir.structured.scalar import Input, unconverted, with_inputs
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import AllocationRequirements
 from tilefoundry.ir.tir.tile_stmts import Mma
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Axis, Dim, bounds_of, ceildiv, highest, maximum, minimum, product, total
+from tilefoundry.ir.types.dim import Axis, Dim, FloorDiv, bounds_of, ceildiv, highest, maximum, minimum, product, total
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.family import Candidate, KernelFamily, SizeRange, typical
 from tilefoundry.planning.general.blocking import is_contiguous
@@ -53,6 +53,13 @@ class GeneralContraction(KernelFamily):
 def multiply_adds(region: ContractionRegion, rows: int) -> int:
     columns = sum(typical(each.columns.extent) * len(each.rhs) for each in region.products)
     return math.prod(typical(axis.extent) for axis in (*region.batch, region.depth)) * rows * columns
+
+
+def depth_period(region: ContractionRegion) -> int:
+    """The steps of depth after which every division of it in a right operand repeats, as a filter's taps do."""
+    atoms = atoms_in(tuple(each.rhs for each in region.products))
+    divisors = (atom.denominator for atom in atoms if isinstance(atom, FloorDiv) and atom.numerator is region.depth)
+    return math.lcm(*(each for each in divisors if isinstance(each, int)))
 
 
 def gemm_tasks(region: ContractionRegion, geometry: GemmGeometry, rows: int) -> int:

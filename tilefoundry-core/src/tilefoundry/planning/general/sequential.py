@@ -3,7 +3,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilefoundry.fusion.regions import RegionKind, SequentialRegion
-from tilefoundry.ir.tir.stmts import For, Sequential
+from tilefoundry.ir.tir.memory import Tile
+from tilefoundry.ir.tir.stmts import For, Let, Sequential
 from tilefoundry.planning.family import Candidate, KernelFamily, SizeRange, typical
 from tilefoundry.planning.lowering import Lowering, RunStep
 from tilefoundry.planning.metrics import CostEstimate, MemoryUse, PlanMetrics
@@ -24,4 +25,6 @@ class GeneralSequential(KernelFamily):
         return [Candidate(self, SequentialPlan(), PlanMetrics(CostEstimate(cycles), MemoryUse()))]
 
     def lower(self, region: SequentialRegion, plan: SequentialPlan, lowering: Lowering) -> None:
+        if region.count is not None:
+            lowering.host.emit(Let(region.count, Tile(region.operands[0], 0)))
         lowering.host.emit(For(region.axis, Sequential.of(map(RunStep, region.steps))))

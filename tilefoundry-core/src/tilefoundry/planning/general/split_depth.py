@@ -18,7 +18,7 @@ from tilefoundry.ir.types.dim import Axis, Dim, product, total
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.family import Candidate, SizeRange, typical
-from tilefoundry.planning.general.contraction import BlockedGemm
+from tilefoundry.planning.general.contraction import BlockedGemm, depth_period
 from tilefoundry.planning.general.map import GeneralMap
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.metrics import CostEstimate, ExchangeFootprint, MemoryUse, PlanMetrics
@@ -45,7 +45,8 @@ def with_split_depth(
     if not isinstance(depth, int) or facts.units == 1 or not whole:
         return
     best = min(each.metrics.cost.total_cycles for each in whole)
-    possible = [parts for parts in range(2, min(_MOST_PARTS, depth // _SHALLOWEST_PART) + 1) if depth % parts == 0]
+    most, period = min(_MOST_PARTS, depth // _SHALLOWEST_PART), depth_period(region)
+    possible = [parts for parts in range(2, most + 1) if depth % (parts * period) == 0]
     columns = sum(typical(each.columns.extent) * len(each.rhs) for each in region.products)
     for parts in sorted(possible, key=lambda parts: abs(parts - facts.units))[:3]:
         partials = parts * sizes.typical * columns * math.prod(typical(axis.extent) for axis in region.batch)

@@ -22,7 +22,7 @@ def emit_as_map(stmt: Fill | Iota, printer: CpuPrinter) -> None:
 
 
 def emit_copy(stmt: Copy, printer: CpuPrinter) -> None:
-    """Elements move as bits, so 16-bit floats are not converted on the way."""
+    """Elements move as bits, so narrow floats are not converted on the way."""
     loops = LaneLoops(printer, stmt.dst, [stmt.src], as_bits=True)
     with loops.over(loops.outer_axes):
         loops.sweep(lambda first, count, copy: loops.store(loops.inputs(first, count)[0], first, count))

@@ -2,9 +2,11 @@ from __future__ import annotations
 
 import json
 
+from tilefoundry.ir.structured import Combiner
 from tilefoundry.ir.tir.stmts import Allocate, CheckIndex, Stmt
-from tilefoundry.ir.tir.tile_stmts import Gather
+from tilefoundry.ir.tir.tile_stmts import Gather, Scatter
 from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.utils.errors import CompileError
 from tilefoundry_cpu.codegen.lanes import LaneLoops
 from tilefoundry_cpu.codegen.printer import CpuPrinter
 
@@ -22,7 +24,7 @@ def emit_check_index(stmt: CheckIndex, printer: CpuPrinter) -> None:
     printer.line(f"const int64_t {stmt.name} = {f'{index} < 0 ? {index} + {extent} : ' if stmt.wraps else ''}{index};")
     with printer.block(f"if ({stmt.name} < 0 || {stmt.name} >= {extent})"):
         printer.line(f"tf_fail(call, {json.dumps(stmt.what)}, {index}, {extent});")
-        printer.line("return;")
+        printer.line("return 1;" if printer.in_host else "return;")
 
 
 def emit_gather(stmt: Gather, printer: CpuPrinter) -> None:
@@ -30,6 +32,16 @@ def emit_gather(stmt: Gather, printer: CpuPrinter) -> None:
     with loops.over(range(len(stmt.dst.shape))):
         dst, offset = (f"{tile.buffer}[{printer.index(loops.offset(tile, 0))}]" for tile in (stmt.dst, stmt.offsets))
         printer.line(f"{dst} = {offset} < 0 ? 0 : ({printer.address(stmt.src)})[{offset}];")
+
+
+def emit_scatter(stmt: Scatter, printer: CpuPrinter) -> None:
+    """An element at a time, since offsets may repeat."""
+    if stmt.combiner is not Combiner.SUM or stmt.dst.dtype is not stmt.dst.dtype.compute:
+        raise CompileError(f"the CPU cannot scatter a {stmt.combiner.name.lower()} of {stmt.dst.dtype}")
+    loops = LaneLoops(printer, stmt.src, [stmt.offsets])
+    with loops.over(range(len(stmt.src.shape))):
+        src, offset = (f"{tile.buffer}[{printer.index(loops.offset(tile, 0))}]" for tile in (stmt.src, stmt.offsets))
+        printer.line(f"({printer.address(stmt.dst)})[{offset}] += {src};")
 
 
 def emit_nothing(stmt: Stmt, printer: CpuPrinter) -> None:

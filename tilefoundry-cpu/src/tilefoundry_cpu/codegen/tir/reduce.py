@@ -9,7 +9,7 @@ from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, highest
 from tilefoundry_cpu.codegen.lanes import LaneLoops
 from tilefoundry_cpu.codegen.printer import CpuPrinter
-from tilefoundry_cpu.codegen.vector import applied, held_as, splat, vector_type, write_body
+from tilefoundry_cpu.codegen.vector import combined, held_as, splat, vector_type, write_body
 
 _ACCUMULATORS = 4  # hide the latency of the combiner
 _MOST_HELD = 8  # vectors of results
@@ -86,7 +86,7 @@ def _across_lanes(stmt: Reduce, loops: LaneLoops, printer: CpuPrinter) -> None:
         total = sums[0]
         swaps = [f"tf_swap_{held}({total}, {loops.lanes >> step})" for step in range(1, loops.lanes.bit_length())]
         for other in (*sums[1:], *swaps, loops.load(stmt.dst, 0, None)):
-            printer.line(f"{total} = {_combined(stmt, total, other)};")
+            printer.line(f"{total} = {combined(stmt.combiner, dtype, total, other)};")
         loops.store(total, 0, "1")
 
 
@@ -100,9 +100,4 @@ def _joined(stmt: Reduce, old: str, inputs: dict[int, str], printer: CpuPrinter)
         and held_as(body.dtype) is DType.f32
     ):
         return f"tf_fma({', '.join(write_body(printer, body.args, inputs))}, {old})"
-    return _combined(stmt, old, write_body(printer, [body], inputs)[0])
-
-
-def _combined(stmt: Reduce, first: str, second: str) -> str:
-    operand = Input(0, stmt.dst.dtype)
-    return applied(Apply(stmt.combiner.value, (operand, operand), operand.dtype), [first, second])
+    return combined(stmt.combiner, stmt.dst.dtype, old, write_body(printer, [body], inputs)[0])

@@ -5,6 +5,9 @@ TF_INLINE __mmask16 tf_mask_bits(vi32 mask) { return _mm512_movepi32_mask((__m51
 TF_INLINE __mmask16 tf_first_bits(int count) { return (1u << count) - 1; }
 
 TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
+TF_INLINE vd tf_fma_vd(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }
+#define TF_IS_FUSED 1
+TF_INLINE vd tf_sqrt_vd(vd x) { return _mm512_sqrt_pd(x); }
 TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & (vi32)a) | (~mask & (vi32)b)); }
 TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
 TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
@@ -13,12 +16,17 @@ TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND
 TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC)); }
 TF_INLINE vf32 tf_round_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)); }
 TF_INLINE int tf_any(vi32 mask) { return tf_mask_bits(mask); }
+#define tf_lane_bits tf_any
 TF_INLINE vf32 tf_scale_or_zero(vf32 x, vf32 biased, vi32 zero) {
   return _mm512_scalef_ps((vf32)(~zero & (vi32)x), biased - TF_EXPONENT_BIAS);
 }
 
 TF_INLINE vu32 tf_widen_halves(vu16 x) { return (vu32)_mm512_cvtepu16_epi32((__m256i)x); }
 TF_INLINE vu16 tf_narrow_words(vu32 x) { return (vu16)_mm512_cvtepi32_epi16((__m512i)x); }
+#define TF_HAS_BYTE_CONVERSIONS
+TF_INLINE vi32 tf_from_u8(vu8 x) { return (vi32)_mm512_cvtepu8_epi32((__m128i)x); }
+TF_INLINE vi32 tf_from_i8(vi8 x) { return (vi32)_mm512_cvtepi8_epi32((__m128i)x); }
+TF_INLINE vu8 tf_to_u8(vi32 x) { return (vu8)_mm512_cvtepi32_epi8((__m512i)x); }
 TF_INLINE vf32 tf_from_f16(vu16 x) { return _mm512_cvtph_ps((__m256i)x); }
 TF_INLINE vu16 tf_to_f16(vf32 x) { return (vu16)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
@@ -33,6 +41,13 @@ TF_INLINE vu16 tf_read_halves(const void *address, int count) {
 }
 TF_INLINE void tf_write_halves(void *address, vu16 x, int count) {
   _mm256_mask_storeu_epi16(address, tf_first_bits(count), (__m256i)x);
+}
+
+TF_INLINE vu8 tf_read_bytes(const void *address, int count) {
+  return (vu8)_mm_maskz_loadu_epi8(tf_first_bits(count), address);
+}
+TF_INLINE void tf_write_bytes(void *address, vu8 x, int count) {
+  _mm_mask_storeu_epi8(address, tf_first_bits(count), (__m128i)x);
 }
 
 #define tf_transpose_square tf_transpose_by_zips

@@ -41,6 +41,11 @@ static inline __attribute__((cold)) void tf_fail(tf_call *call, const char *what
 #include "tf_portable.h"
 #endif
 
+#include "tf_formats.h"
 #include "tf_memory.h"
 #include "tf_arithmetic.h"
 #include "tf_math.h"
+#include "tf_math_f64.h"
+#include "tf_division.h"
+#include "tf_power.h"
+#include "tf_top_k.h"

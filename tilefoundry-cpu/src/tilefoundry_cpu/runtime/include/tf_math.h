@@ -1,4 +1,4 @@
-/* Elementary functions. Those of f32 are within 4 ulp everywhere; f64 goes to the C library a lane at a time.
+/* Elementary functions of f32, within 4 ulp everywhere.
  *
  * The polynomials are weighted minimax fits on the ranges given, with coefficients from the constant term up.
  */
@@ -138,11 +138,3 @@ TF_INLINE vf32 tf_sine(vf32 x, int turns) {
   }
 TF_SINE(sin, 0)
 TF_SINE(cos, 1)
-
-#define TF_FROM_LIBRARY(name) TF_LANEWISE(tf_##name##_f64, vf64, name)
-TF_FROM_LIBRARY(sqrt) TF_FROM_LIBRARY(floor) TF_FROM_LIBRARY(ceil) TF_FROM_LIBRARY(exp) TF_FROM_LIBRARY(exp2)
-TF_FROM_LIBRARY(expm1) TF_FROM_LIBRARY(log) TF_FROM_LIBRARY(log2) TF_FROM_LIBRARY(log1p) TF_FROM_LIBRARY(sin)
-TF_FROM_LIBRARY(cos) TF_FROM_LIBRARY(tanh) TF_FROM_LIBRARY(erf)
-TF_LANEWISE(tf_decay_f64, vf64, exp)
-TF_LANEWISE(tf_round_f64, vf64, rint)
-TF_INLINE vf64 tf_rsqrt_f64(vf64 x) { return 1.0 / tf_sqrt_f64(x); }

@@ -1,15 +1,21 @@
 /* Loads and stores of each dtype, to and from the vector that holds it, and the copies that rearrange. */
 #pragma once
 
-TF_INLINE vf32 tf_from_bf16(vu16 x) { return (vf32)(tf_widen_halves(x) << 16); }
-TF_INLINE vu16 tf_to_bf16(vf32 x) { return tf_narrow_words(tf_bf16_bits(x) >> 16); }
-/* Bytes go by way of halves, since gcc converts a lane at a time when the width changes fourfold. */
-TF_INLINE vi32 tf_from_u8(vu8 x) { return (vi32)tf_widen_halves(__builtin_convertvector(x, vu16)); }
-TF_INLINE vu8 tf_to_u8(vi32 x) { return __builtin_convertvector(tf_narrow_words((vu32)x & 0xff), vu8); }
-TF_INLINE vi32 tf_from_i8(vi8 x) { return (tf_from_u8((vu8)x) ^ 0x80) - 0x80; }
-TF_INLINE vi8 tf_to_i8(vi32 x) { return (vi8)tf_to_u8(x); }
-TF_INLINE vi32 tf_from_mask(vu8 x) { return tf_from_u8(x) != 0; }
-TF_INLINE vu8 tf_to_mask(vi32 x) { return tf_to_u8(x & 1); }
+#ifndef tf_lane_bits
+/* A bit for each lane of a mask. */
+TF_INLINE int tf_lane_bits(vi32 mask) {
+  int bits = 0;
+  if (tf_any(mask)) TF_EACH_LANE bits |= mask[lane] & 1 << lane;
+  return bits;
+}
+#endif
+
+/* Every second word, as a strided convolution reads them. */
+TF_INLINE vu32 tf_read_even_words(const uint32_t *address, int count) {
+  const vu32 low = tf_read_words(address, tf_min(2 * count - 1, TF_LANES));
+  const vu32 high = tf_read_words(address + TF_LANES, 2 * count - 1 - tf_min(2 * count - 1, TF_LANES));
+  return TF_SHUFFLE(low, high, TF_EVEN);
+}
 
 /* `stored` is the vector as it lies in memory, and `bits` the one that the partial accesses of that `width` use. */
 #define TF_ACCESS(name, element, stored, held, from, to, width, bits)                                \
@@ -32,6 +38,10 @@ TF_INLINE vu8 tf_to_mask(vi32 x) { return tf_to_u8(x & 1); }
     return from(((stored){TF_LANE_LIST(TF_X)}));                                                     \
   }                                                                                                  \
   TF_INLINE held tf_load_strided_##name(const element *address, int64_t stride, int count) {         \
+    if (__builtin_constant_p(stride) && stride == 2 && sizeof(element) == 4 && TF_LANES > 4) {       \
+      const union { vu32 words; stored lanes; } even = {tf_read_even_words((const void *)address, count)}; \
+      return from(even.lanes);                                                                       \
+    }                                                                                                \
     return from(((stored){TF_LANE_LIST(TF_STRIDED)}));                                               \
   }                                                                                                  \
   TF_INLINE void tf_store_strided_##name(element *address, held x, int64_t stride, int count) {      \
@@ -44,7 +54,11 @@ TF_ACCESS(f64, double, vf64, vf64, , , longs, vi64)
 TF_ACCESS(f32, float, vf32, vf32, , , words, vu32)
 TF_ACCESS(f16, uint16_t, vu16, vf32, tf_from_f16, tf_to_f16, halves, vu16)
 TF_ACCESS(bf16, uint16_t, vu16, vf32, tf_from_bf16, tf_to_bf16, halves, vu16)
-TF_ACCESS(u16, uint16_t, vu16, vu16, , , halves, vu16)
+TF_ACCESS(fp8e4m3, uint8_t, vu8, vf32, tf_from_fp8e4m3, tf_to_fp8e4m3, bytes, vu8)
+TF_ACCESS(f8e8m0, uint8_t, vu8, vf32, tf_from_f8e8m0, tf_to_f8e8m0, bytes, vu8)
+TF_ACCESS(f4e2m1, uint8_t, vu8, vf32, tf_from_f4e2m1, tf_to_f4e2m1, bytes, vu8)
+TF_ACCESS(bits16, uint16_t, vu16, vu16, , , halves, vu16)
+TF_ACCESS(bits8, uint8_t, vu8, vu8, , , bytes, vu8)
 TF_ACCESS(i64, int64_t, vi64, vi64, , , longs, vi64)
 TF_ACCESS(i32, int32_t, vi32, vi32, , , words, vu32)
 TF_ACCESS(i8, int8_t, vi8, vi32, tf_from_i8, tf_to_i8, bytes, vu8)
@@ -76,7 +90,7 @@ TF_INLINE void tf_store_sums(float *address, tf_four sums, int64_t count, int ac
 TF_INLINE void tf_interleave(uint16_t *dst, const uint16_t *src, int64_t stride, int64_t count) {
   int64_t at = 0;
   for (; at + TF_LANES <= count; at += TF_LANES) {
-    const vu32 first = tf_widen_halves(tf_load_u16(src + at)), second = tf_widen_halves(tf_load_u16(src + stride + at));
+    const vu32 first = tf_widen_halves(tf_load_bits16(src + at)), second = tf_widen_halves(tf_load_bits16(src + stride + at));
     tf_store_i32((int32_t *)(dst + 2 * at), (vi32)(first | second << 16));
   }
   for (; at < count; at++) dst[2 * at] = src[at], dst[2 * at + 1] = src[stride + at];

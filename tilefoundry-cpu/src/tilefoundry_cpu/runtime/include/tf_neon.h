@@ -4,6 +4,9 @@
 TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) {
   return (vf32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
+TF_INLINE vd tf_fma_vd(vd a, vd b, vd c) { return (vd)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b); }
+#define TF_IS_FUSED 1
+TF_INLINE vd tf_sqrt_vd(vd x) { return (vd)vsqrtq_f64((float64x2_t)x); }
 TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) {
   return (vf32)vbslq_f32((uint32x4_t)mask, (float32x4_t)a, (float32x4_t)b);
 }
@@ -23,6 +26,7 @@ TF_INLINE vu16 tf_to_f16(vf32 x) { return (vu16)vreinterpret_u16_f16(vcvt_f16_f3
 
 TF_PARTIAL_BY_LANES(words, vu32, uint32_t)
 TF_PARTIAL_BY_LANES(halves, vu16, uint16_t)
+TF_PARTIAL_BY_LANES(bytes, vu8, uint8_t)
 #define tf_transpose_square tf_transpose_by_zips
 
 TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {

@@ -2,6 +2,9 @@
 #pragma once
 
 TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+TF_INLINE vd tf_fma_vd(vd a, vd b, vd c) { return a * b + c; }
+#define TF_IS_FUSED 0
+TF_LANEWISE(tf_sqrt_vd, vd, sqrt)
 TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & (vi32)a) | (~mask & (vi32)b)); }
 TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return tf_select_f32(a > b, a, b); }
 TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return tf_select_f32(a < b, a, b); }
@@ -34,6 +37,7 @@ TF_INLINE vu16 tf_to_f16(vf32 x) {
 
 TF_PARTIAL_BY_LANES(words, vu32, uint32_t)
 TF_PARTIAL_BY_LANES(halves, vu16, uint16_t)
+TF_PARTIAL_BY_LANES(bytes, vu8, uint8_t)
 #define tf_transpose_square tf_transpose_by_zips
 
 TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {

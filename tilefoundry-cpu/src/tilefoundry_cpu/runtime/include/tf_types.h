@@ -2,7 +2,7 @@
  *
  * Each ISA's header then defines: tf_fma, tf_select_f32, tf_upper and tf_lower (which give their second argument if
  * either is NaN), sqrt, floor, ceil and round, tf_any, tf_scale_or_zero, the 16-bit conversions, partial loads and
- * stores of words, tf_transpose_square and tf_sum_each.
+ * stores of words, halves and bytes, tf_transpose_square, tf_sum_each, tf_fma_vd, tf_sqrt_vd and TF_IS_FUSED.
  */
 #pragma once
 
@@ -16,6 +16,13 @@ TF_VECTOR(vu16, uint16_t);
 TF_VECTOR(vi8, int8_t);
 TF_VECTOR(vu8, uint8_t);
 typedef float tf_four __attribute__((vector_size(16)));
+
+/* A vf64 or a vi64 takes two registers, and gcc compares such vectors one lane at a time. These are their halves. */
+typedef double vd __attribute__((vector_size(4 * TF_LANES)));
+typedef int64_t vl __attribute__((vector_size(4 * TF_LANES)));
+typedef uint64_t vul __attribute__((vector_size(4 * TF_LANES)));
+typedef union { vf64 whole; vd half[2]; } tf_halves_f64;
+typedef union { vi64 whole; vl half[2]; } tf_halves_i64;
 
 #define TF_EACH_LANE for (int lane = 0; lane < TF_LANES; lane++)
 
@@ -47,16 +54,41 @@ TF_INLINE vi32 tf_ramp_i32(int32_t start, int32_t step) { return start + step * 
 TF_INLINE vi64 tf_ramp_i64(int64_t start, int64_t step) { return start + step * (vi64){TF_LANE_LIST(TF_LANE)}; }
 TF_INLINE vi32 tf_first_lanes(int count) { return tf_ramp_i32(0, 1) < count; }
 
-/* A comparison's result as a mask of 32-bit lanes. */
-#define tf_mask_f32(comparison) ((vi32)(comparison))
-#define tf_mask_i32(comparison) ((vi32)(comparison))
-#define tf_mask_f64(comparison) __builtin_convertvector(comparison, vi32)
-#define tf_mask_i64(comparison) __builtin_convertvector(comparison, vi32)
+/* A comparison of two vectors, as a mask of 32-bit lanes. */
+#define TF_EVEN(lane) 2 * lane
+#define TF_COMPARE_HALVES(halves, a, is, b)                                                                    \
+  ({                                                                                                           \
+    const halves left_ = {a}, right_ = {b};                                                                    \
+    TF_SHUFFLE((vi32)(left_.half[0] is right_.half[0]), (vi32)(left_.half[1] is right_.half[1]), TF_EVEN);     \
+  })
+#define tf_compare_f32(a, is, b) ((vi32)((a)is(b)))
+#define tf_compare_i32(a, is, b) ((vi32)((a)is(b)))
+#define tf_compare_f64(a, is, b) TF_COMPARE_HALVES(tf_halves_f64, a, is, b)
+#define tf_compare_i64(a, is, b) TF_COMPARE_HALVES(tf_halves_i64, a, is, b)
 
-#define TF_LANEWISE(name, type, expression) \
-  static inline type name(type x) {         \
-    TF_EACH_LANE x[lane] = expression(x[lane]); \
-    return x;                               \
+#define TF_EACH_LANE_OF(x) for (int lane = 0; lane < (int)(sizeof x / sizeof x[0]); lane++)
+#define TF_LANEWISE(name, type, function)           \
+  static inline type name(type x) {                 \
+    TF_EACH_LANE_OF(x) x[lane] = function(x[lane]); \
+    return x;                                       \
+  }
+#define TF_PAIRWISE(name, type, function)                    \
+  static inline type name(type a, type b) {                  \
+    TF_EACH_LANE_OF(a) a[lane] = function(a[lane], b[lane]); \
+    return a;                                                \
+  }
+
+/* tf_<name>_f64, from tf_<name>_vd. */
+#define TF_BY_HALVES(name)                                                            \
+  TF_INLINE vf64 tf_##name##_f64(vf64 whole) {                                        \
+    const tf_halves_f64 x = {whole};                                                  \
+    return (tf_halves_f64){.half = {tf_##name##_vd(x.half[0]), tf_##name##_vd(x.half[1])}}.whole; \
+  }
+#define TF_PAIR_BY_HALVES(name)                                                       \
+  TF_INLINE vf64 tf_##name##_f64(vf64 first, vf64 second) {                           \
+    const tf_halves_f64 a = {first}, b = {second};                                    \
+    const vd low = tf_##name##_vd(a.half[0], b.half[0]), high = tf_##name##_vd(a.half[1], b.half[1]); \
+    return (tf_halves_f64){.half = {low, high}}.whole;                                \
   }
 
 /* The nearest bf16, in the high half of each word. */
@@ -100,5 +132,4 @@ TF_INLINE void tf_transpose_by_zips(vf32 rows[TF_LANES]) {
   static inline void tf_write_##name(void *address, vector x, int count) {       \
     TF_EACH_LANE if (lane < count) ((element *)address)[lane] = x[lane];         \
   }
-TF_PARTIAL_BY_LANES(bytes, vu8, uint8_t)
 TF_PARTIAL_BY_LANES(longs, vi64, int64_t)

@@ -6,10 +6,11 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, add_alias, register_op
-from tilefoundry.ir.hir.rules import exact, normalize_axis, to_flag, to_int, widen
+from tilefoundry.ir.hir.rules import normalize_axis, to_flag, to_int, widen
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.checks import require_at_most
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.ir.types.dim import highest
 from tilefoundry.utils.arrays import Array
 

@@ -7,15 +7,12 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import broadcast_shapes, exact, same_dtype, to_kind
+from tilefoundry.ir.hir.rules import broadcast_shapes, same_dtype, to_kind
 from tilefoundry.ir.structured import BinaryKind, StructuredForm, Value, apply, axes_over, convert, indices_of, literal
-from tilefoundry.ir.structured.kinds import COMPARISONS
+from tilefoundry.ir.structured.kinds import COMPARISONS, kind_named
 from tilefoundry.ir.types import DType, TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import ProgramError
-
-_LOGICAL = (BinaryKind.LOGICAL_AND, BinaryKind.LOGICAL_OR)
-_BITWISE = (BinaryKind.BITWISE_AND, BinaryKind.BITWISE_OR, BinaryKind.BITWISE_XOR)
 
 
 def _power(base: Array, exponent: Array) -> Any:
@@ -44,26 +41,13 @@ def _to_kind(value: Any) -> BinaryKind:
 @register_op("binary")
 @attrs.frozen
 class Binary(Op):
-    """An elementwise function of two broadcast operands."""
+    """An elementwise function of two broadcast operands. `div` refuses integers; `min` and `max` propagate NaN."""
 
     kind: BinaryKind = attrs.field(converter=_to_kind)
 
     def infer(self, lhs: TensorType, rhs: TensorType) -> TensorType:
         dtype = same_dtype(lhs, rhs)
-        if self.kind is BinaryKind.DIV and not dtype.is_float:
-            raise ProgramError(f"it needs floats, and got {dtype}", fix="use // (floor_div), or tf.cast to a float")
-        if self.kind in _LOGICAL and dtype is not DType.bool:
-            raise ProgramError(f"it needs bools, and got {dtype}", fix="compare first, as in x != 0")
-        if self.kind in _BITWISE and dtype.is_float:
-            raise ProgramError(f"it needs integers or bools, and got {dtype}")
-        if dtype is DType.bool and self.kind not in (
-            *_LOGICAL,
-            *_BITWISE,
-            *COMPARISONS,
-            BinaryKind.MIN,
-            BinaryKind.MAX,
-        ):
-            raise ProgramError("it needs numbers, and got bool", fix='convert with tf.cast(x, "i32")')
+        kind_named(self.kind, (dtype, dtype))
         return TensorType(broadcast_shapes(lhs.shape, rhs.shape), DType.bool if self.kind in COMPARISONS else dtype)
 
     def reference(self, lhs: Array, rhs: Array) -> Any:
@@ -78,5 +62,7 @@ class Binary(Op):
             # A value that kept extra precision must still equal its stored self.
             a, b = convert(a, a.dtype), convert(b, b.dtype)
         if self.kind is BinaryKind.POW and b is literal(2, b.dtype):
-            return StructuredForm(axes, apply(BinaryKind.MUL, a, a))
+            return StructuredForm(axes, a * a)
+        if self.kind is BinaryKind.POW and b is literal(3, b.dtype):
+            return StructuredForm(axes, a * a * a)
         return StructuredForm(axes, apply(self.kind, a, b))

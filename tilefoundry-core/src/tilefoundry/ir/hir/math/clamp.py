@@ -6,12 +6,11 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact, to_number
-from tilefoundry.ir.hir.signature import number_array
+from tilefoundry.ir.hir.rules import require_number, to_number
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import ProgramError
 
 
 @register_op("clamp")
@@ -24,8 +23,8 @@ class Clamp(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         for bound in (self.min_val, self.max_val):
-            if bound is not None and number_array(bound, x.dtype) is None:
-                raise ProgramError(f"the bound {bound} is no {x.dtype}")
+            if bound is not None:
+                require_number(bound, x.dtype, "the bound")
         return x
 
     def reference(self, x: Array) -> Array:

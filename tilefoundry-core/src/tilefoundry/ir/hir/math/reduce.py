@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact, float_dtype, narrow, normalize_axis, to_flag, to_ints, to_kind, widen
+from tilefoundry.ir.hir.rules import float_dtype, narrow, normalize_axis, to_flag, to_ints, to_kind, widen
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.structured import Combiner, StructuredForm, Value, axes_over, indices_of
 from tilefoundry.ir.types import DType, TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.ir.types.dim import product
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
@@ -33,7 +34,7 @@ def _to_kind(value: Any) -> ReduceKind:
 @register_op("reduce")
 @attrs.frozen
 class Reduce(Op):
-    """Joins the elements along `axes`. Over nothing it gives the identity, and a mean gives NaN."""
+    """The mean, sum, prod, max, min or abs_max along `axes`. Over nothing it is the identity, and a mean is NaN."""
 
     axes: tuple[int, ...] = attrs.field(converter=to_ints)
     keepdim: bool = attrs.field(default=True, converter=to_flag)

@@ -8,15 +8,12 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact, float_dtype, to_kind
-from tilefoundry.ir.structured import BinaryKind, StructuredForm, UnaryKind, Value, apply, axes_over, indices_of
-from tilefoundry.ir.structured.kinds import TRANSCENDENTALS
+from tilefoundry.ir.hir.rules import to_kind
+from tilefoundry.ir.structured import StructuredForm, UnaryKind, Value, apply, axes_over, indices_of
+from tilefoundry.ir.structured.kinds import kind_named
 from tilefoundry.ir.types import DType, TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import ProgramError
-
-_FLOAT_ONLY = TRANSCENDENTALS | {UnaryKind.SQRT, UnaryKind.RSQRT}
-_ROUNDING = (UnaryKind.FLOOR, UnaryKind.CEIL, UnaryKind.ROUND)
 
 erf = np.vectorize(math.erf, otypes=[np.float64])
 _NUMPY: dict[str, Callable[..., Any]] = {
@@ -34,17 +31,12 @@ def _to_kind(value: Any) -> UnaryKind:
 @register_op("unary")
 @attrs.frozen
 class Unary(Op):
-    """An elementwise function of one operand."""
+    """An elementwise function of one operand. `round` goes to even."""
 
     kind: UnaryKind = attrs.field(converter=_to_kind)
 
     def infer(self, x: TensorType) -> TensorType:
-        if self.kind in _FLOAT_ONLY:
-            float_dtype(x)
-        if self.kind is UnaryKind.LOGICAL_NOT and x.dtype is not DType.bool:
-            raise ProgramError(f"it needs bools, and got {x.dtype}", fix="compare first, as in x == 0")
-        if self.kind is not UnaryKind.LOGICAL_NOT and x.dtype is DType.bool:
-            raise ProgramError("it needs numbers, and got bool", fix='convert with tf.cast(x, "i32")')
+        kind_named(self.kind, (x.dtype,))
         return TensorType(x.shape, DType.bool if self.kind is UnaryKind.ISNAN else x.dtype)
 
     def reference(self, x: Array) -> Any:
@@ -52,11 +44,4 @@ class Unary(Op):
 
     def structure(self, x: Value, result: TensorType) -> StructuredForm:
         axes = axes_over(result.shape)
-        element = x[indices_of(axes)]
-        if self.kind is UnaryKind.SQUARE:
-            return StructuredForm(axes, apply(BinaryKind.MUL, element, element))
-        if self.kind is UnaryKind.ISNAN:
-            return StructuredForm(axes, apply(BinaryKind.CMP_NE, element, element))
-        return StructuredForm(
-            axes, element if self.kind in _ROUNDING and x.dtype.is_integer else apply(self.kind, element)
-        )
+        return StructuredForm(axes, apply(self.kind, x[indices_of(axes)]))

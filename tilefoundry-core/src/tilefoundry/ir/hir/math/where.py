@@ -18,6 +18,8 @@ from tilefoundry.utils.errors import ProgramError
 class Where(Op):
     """`input` where `condition` holds, and `other` elsewhere."""
 
+    moves = True
+
     def number_dtype(self, position: int, others: Sequence[DType | None]) -> DType | None:
         return DType.bool if position == 0 else others[1] or others[2]
 

@@ -7,19 +7,11 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import (
-    exact,
-    float_dtype,
-    narrow,
-    require_broadcast_to,
-    require_shape,
-    to_flag,
-    to_number,
-    widen,
-)
+from tilefoundry.ir.hir.rules import float_dtype, narrow, require_broadcast_to, require_shape, to_flag, to_number, widen
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.checks import require_equal
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
 
@@ -30,7 +22,7 @@ class Attention(Op):
     """Scaled dot-product attention over [batch, heads, length, dim].
 
     `k` and `v` may have fewer heads. A bool mask attends where it is True, and a float one is added to the scores.
-    A row with nothing to attend to gives 0.
+    `causal` aligns the last query with the last key. A row with nothing to attend to gives 0.
     """
 
     causal: bool = attrs.field(default=False, converter=to_flag)

@@ -6,9 +6,10 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact, float_dtype, normalize_axis
+from tilefoundry.ir.hir.rules import float_dtype, normalize_axis
 from tilefoundry.ir.structured import StructuredForm, Value, axes_over, guard, indices_of, literal
 from tilefoundry.ir.types import TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 
 

@@ -6,18 +6,10 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import (
-    exact,
-    float_dtype,
-    narrow,
-    normalize_axis,
-    require_broadcast_to,
-    to_int,
-    to_number,
-    widen,
-)
+from tilefoundry.ir.hir.rules import float_dtype, narrow, normalize_axis, require_broadcast_to, to_int, to_number, widen
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 
 

@@ -6,11 +6,12 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import broadcast_shapes, exact, narrow, same_dtype, to_dtype
+from tilefoundry.ir.hir.rules import broadcast_shapes, narrow, same_dtype, to_dtype
 from tilefoundry.ir.hir.traced import Traced
 from tilefoundry.ir.structured import BinaryKind, Combiner, StructuredForm, Value, apply, axes_over, convert, indices_of
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.checks import require_equal
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
 

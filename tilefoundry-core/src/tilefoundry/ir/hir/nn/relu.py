@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import TensorType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 
 

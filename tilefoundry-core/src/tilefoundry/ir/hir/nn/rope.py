@@ -6,10 +6,11 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact, float_dtype, narrow, require_index_dtype, require_shape, widen
+from tilefoundry.ir.hir.rules import float_dtype, narrow, require_index_dtype, require_shape, widen
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import TensorType, TupleType
 from tilefoundry.ir.types.checks import require_equal
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
 
@@ -17,7 +18,10 @@ from tilefoundry.utils.errors import ProgramError
 @register_op("rope")
 @attrs.frozen
 class Rope(Op):
-    """Rotary position embedding of q and k, each [batch, length, heads, dim], in f32."""
+    """(q, k) with a rotary position embedding, in f32. Each is [batch, length, heads, dim], with its halves paired.
+
+    The caches are [positions, dim], and `pos_ids` has one position for each of `length`.
+    """
 
     def infer(
         self, q: TensorType, k: TensorType, cos_cache: TensorType, sin_cache: TensorType, pos_ids: TensorType

@@ -7,8 +7,9 @@ import numpy as np
 
 from tilefoundry.ir.core.op import register_op
 from tilefoundry.ir.hir.nn.activation import Activation
-from tilefoundry.ir.hir.rules import exact, narrow, widen
+from tilefoundry.ir.hir.rules import narrow, widen
 from tilefoundry.ir.hir.traced import Traced, ops
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
 
 

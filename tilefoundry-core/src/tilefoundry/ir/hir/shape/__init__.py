@@ -9,5 +9,17 @@ from tilefoundry.ir.hir.shape.slice import Slice
 from tilefoundry.ir.hir.shape.split import Split
 from tilefoundry.ir.hir.shape.stack import Stack
 from tilefoundry.ir.hir.shape.transpose import Transpose
+from tilefoundry.ir.hir.shape.window import Window
 
-__all__ = ["BroadcastTo", "Concat", "Pad", "RepeatInterleave", "Reshape", "Slice", "Split", "Stack", "Transpose"]
+__all__ = [
+    "BroadcastTo",
+    "Concat",
+    "Pad",
+    "RepeatInterleave",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Stack",
+    "Transpose",
+    "Window",
+]

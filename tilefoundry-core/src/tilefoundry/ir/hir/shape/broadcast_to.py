@@ -16,6 +16,7 @@ from tilefoundry.utils.arrays import Array
 class BroadcastTo(Op):
     """`x` stretched to `shape` by NumPy's rule."""
 
+    moves = True
     shape: Shape = attrs.field(converter=to_dims)
 
     def infer(self, x: TensorType) -> TensorType:

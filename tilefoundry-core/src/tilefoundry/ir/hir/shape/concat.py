@@ -19,6 +19,7 @@ from tilefoundry.utils.errors import ProgramError
 class Concat(Op):
     """The inputs joined along an existing axis."""
 
+    moves = True
     axis: int = attrs.field(default=0, converter=to_int)
 
     def infer(self, *inputs: TensorType) -> TensorType:

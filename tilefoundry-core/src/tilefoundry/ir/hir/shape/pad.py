@@ -6,15 +6,14 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import exact, one_per_axis, to_dims, to_number
-from tilefoundry.ir.hir.signature import number_array
+from tilefoundry.ir.hir.rules import one_per_axis, require_number, to_dims, to_number
 from tilefoundry.ir.structured import StructuredForm, Value, axes_over, convert, guard, indices_of, literal
 from tilefoundry.ir.types import TensorType
 from tilefoundry.ir.types.checks import require_at_most
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.ir.types.dim import total
 from tilefoundry.ir.types.tensor import Shape
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import ProgramError
 
 
 @register_op("pad")
@@ -22,6 +21,7 @@ from tilefoundry.utils.errors import ProgramError
 class Pad(Op):
     """`x` with `value` added before and after it on each axis."""
 
+    moves = True
     before: Shape = attrs.field(converter=to_dims)
     after: Shape = attrs.field(converter=to_dims)
     value: float = attrs.field(default=0, converter=to_number)
@@ -30,8 +30,7 @@ class Pad(Op):
         one_per_axis(x, before=self.before, after=self.after)
         for amount in self.before + self.after:
             require_at_most(0, amount, "padding cannot be negative")
-        if number_array(self.value, x.dtype) is None:
-            raise ProgramError(f"the value {self.value} is no {x.dtype}")
+        require_number(self.value, x.dtype, "the value")
         return TensorType([total(parts) for parts in zip(self.before, x.shape, self.after, strict=True)], x.dtype)
 
     def reference(self, x: Array) -> Any:

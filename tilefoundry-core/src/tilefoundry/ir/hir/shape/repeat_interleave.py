@@ -17,6 +17,7 @@ from tilefoundry.utils.arrays import Array
 class RepeatInterleave(Op):
     """Each element along an axis, `repeats` times in a row."""
 
+    moves = True
     repeats: Dim = attrs.field(converter=to_dim)
     axis: int = attrs.field(converter=to_int)
 

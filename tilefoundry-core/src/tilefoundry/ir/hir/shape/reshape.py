@@ -19,6 +19,7 @@ from tilefoundry.utils.errors import ProgramError
 class Reshape(Op):
     """The same elements, in row-major order, under a new shape. One size may be -1."""
 
+    moves = True
     new_shape: Shape = attrs.field(converter=to_dims)
 
     def infer(self, x: TensorType) -> TensorType:

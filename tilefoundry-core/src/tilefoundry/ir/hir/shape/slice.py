@@ -20,6 +20,7 @@ from tilefoundry.utils.errors import ProgramError
 class Slice(Op):
     """`x[begin:end:stride]` on every axis, as in Python: None, negative bounds and overlong ones all work."""
 
+    moves = True
     begin: tuple[Dim | None, ...] = attrs.field(converter=to_optional_dims)
     end: tuple[Dim | None, ...] = attrs.field(converter=to_optional_dims)
     strides: tuple[Dim | None, ...] | None = attrs.field(

@@ -19,6 +19,7 @@ from tilefoundry.utils.errors import ProgramError
 class Split(Op):
     """A tuple of `num_splits` equal parts of `x`."""
 
+    moves = True
     axis: int = attrs.field(converter=to_int)
     num_splits: int = attrs.field(converter=to_int)
 

@@ -18,6 +18,7 @@ from tilefoundry.utils.errors import ProgramError
 class Stack(Op):
     """Inputs of one shape joined along a new axis."""
 
+    moves = True
     axis: int = attrs.field(default=0, converter=to_int)
 
     def infer(self, *inputs: TensorType) -> TensorType:

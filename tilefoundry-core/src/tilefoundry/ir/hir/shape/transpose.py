@@ -15,6 +15,7 @@ from tilefoundry.utils.errors import ProgramError
 class Transpose(Op):
     """Axis `i` of the result is axis `perm[i]` of `x`."""
 
+    moves = True
     perm: tuple[int, ...] = attrs.field(converter=to_ints)
 
     def infer(self, x: TensorType) -> TensorType:

@@ -18,6 +18,8 @@ from tilefoundry.utils.errors import IndexRangeError, ProgramError
 class CacheUpdate(Op):
     """A [batch, length, heads, dim] cache whose `s` rows from `cur_pos` on are the first `s` rows of `new`."""
 
+    moves = True
+
     def number_dtype(self, position: int, others: Sequence[DType | None]) -> DType | None:
         return DType.i32
 

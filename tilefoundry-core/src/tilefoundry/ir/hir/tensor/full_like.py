@@ -4,12 +4,10 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import to_number
-from tilefoundry.ir.hir.signature import number_array
+from tilefoundry.ir.hir.rules import require_number, to_number
 from tilefoundry.ir.structured import StructuredForm, Value, axes_over, convert, literal
 from tilefoundry.ir.types import TensorType
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import ProgramError
 
 
 @register_op("full_like")
@@ -17,11 +15,11 @@ from tilefoundry.utils.errors import ProgramError
 class FullLike(Op):
     """`value` everywhere, with the shape and dtype of `x`."""
 
+    moves = True
     value: float = attrs.field(converter=to_number)
 
     def infer(self, x: TensorType) -> TensorType:
-        if number_array(self.value, x.dtype) is None:
-            raise ProgramError(f"the value {self.value} is no {x.dtype}")
+        require_number(self.value, x.dtype, "the value")
         return x
 
     def reference(self, x: Array) -> Array:

@@ -18,6 +18,7 @@ from tilefoundry.utils.errors import IndexRangeError, ProgramError
 class Gather(Op):
     """`numpy.take` along an axis, negative indices too. The first `batch_dims` axes of both operands pair up."""
 
+    moves = True
     axis: int = attrs.field(default=0, converter=to_int)
     batch_dims: int = attrs.field(default=0, converter=to_int)
 

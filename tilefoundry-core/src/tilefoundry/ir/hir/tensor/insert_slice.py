@@ -19,6 +19,8 @@ from tilefoundry.utils.errors import IndexRangeError, ProgramError
 class InsertSlice(Op):
     """`dst` with `update` written at `offsets`: one scalar for each axis, or one vector of them. It must fit."""
 
+    moves = True
+
     def number_dtype(self, position: int, others: Sequence[DType | None]) -> DType | None:
         return DType.i64 if position > 1 else others[0]
 

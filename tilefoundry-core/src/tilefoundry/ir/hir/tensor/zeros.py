@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import to_dims, to_dtype
+from tilefoundry.ir.hir.rules import require_number, to_dims, to_dtype
 from tilefoundry.ir.structured import StructuredForm, axes_over, literal
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.checks import require_at_most
@@ -21,6 +21,7 @@ class Zeros(Op):
     dtype: DType = attrs.field(default=DType.f32, converter=to_dtype)
 
     def infer(self) -> TensorType:
+        require_number(0, self.dtype, "the value")
         for size in self.shape:
             require_at_most(0, size, f"the shape {self.shape} has a negative size")
         return TensorType(self.shape, self.dtype)

@@ -1,0 +1,189 @@
+"""A module on its way to running code: each function is lowered, and then built, when it is first needed."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Hashable, Mapping, MutableMapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from tilefoundry.codegen import Linkable
+from tilefoundry.fusion.versions import Version, versions_of
+from tilefoundry.ir.core.module import Module, ModuleFunction, declared_target, entry_of
+from tilefoundry.ir.hir.function import Function
+from tilefoundry.ir.hir.sharding.levels import levels_used
+from tilefoundry.ir.tir.prim_function import TirModule
+from tilefoundry.ir.tir.verify import written_by
+from tilefoundry.ir.types.dim import DimVar
+from tilefoundry.ir.types.tensor import unplaced
+from tilefoundry.passes import PIPELINE, PROCEDURE_PIPELINE, Pass, PassContext, run_passes
+from tilefoundry.passes.products import LoweredFunction
+from tilefoundry.passes.transforms.plan_regions import PLAN_REGIONS
+from tilefoundry.passes.transforms.select_instructions import SELECT_INSTRUCTIONS
+from tilefoundry.plugins import PluginManager, current_manager, using
+from tilefoundry.printer import print_script
+from tilefoundry.runtime.constants import make_constants
+from tilefoundry.runtime.function import Binary, CompiledFunction
+from tilefoundry.runtime.module import Compiled
+from tilefoundry.runtime.procedure import CompiledProcedure
+from tilefoundry.target import Target, resolve_target
+from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import ArgumentError, CompileError, suggest
+
+
+@attrs.frozen(kw_only=True)
+class CompilerOptions:
+    """`tf32` lets a target that has tf32 use it for f32 products. `dump_dir` gets each pass's result as text."""
+
+    tf32: bool = False
+    dump_dir: str | os.PathLike[str] | None = None
+
+
+@attrs.frozen
+class _Unit:
+    """One version of a function, as far as it goes without a toolchain."""
+
+    version: Version
+    selected: TirModule  # with instructions chosen, and not yet lowered
+    lowered: LoweredFunction
+    emitted: Linkable
+
+
+class LoweredModule:
+    """What `lower` gives, and `build` takes. The entry is lowered at once, and any other function when it is needed."""
+
+    def __init__(
+        self, module: Module, target: Target | None, dims: Mapping[str, int], options: CompilerOptions
+    ) -> None:
+        self._module, self._target, self._dims, self._options = module, target, dims, options
+        self._manager: PluginManager = current_manager()
+        self._lowered: dict[Hashable, list[_Unit]] = {}
+        if entry_of(module):
+            self._lower(self._entry())
+        else:
+            self.target  # noqa: B018 (a bad target is reported now)
+
+    @property
+    def target(self) -> Target:
+        return self._target_of(self._module, entry_of(self._module))
+
+    @property
+    def source(self) -> str:
+        """The emitted text of the entry."""
+        return "\n".join(unit.emitted.source for unit in self._lower(self._entry()))
+
+    @property
+    def regions(self) -> str:
+        """The entry's fused regions and their plans, as text."""
+        planned = (unit.lowered.planned for unit in self._lower(self._entry()))
+        return "\n".join(PLAN_REGIONS.show(each) for each in planned if each)
+
+    @property
+    def tir(self) -> str:
+        """The entry's TIR as the emitters get it, as text."""
+        return "\n".join(unit.lowered.show() for unit in self._lower(self._entry()))
+
+    def tir_modules(self) -> list[TirModule]:
+        """For each version of the entry, its TIR once instructions are selected."""
+        return [unit.selected for unit in self._lower(self._entry())]
+
+    def _entry(self) -> ModuleFunction:
+        return ModuleFunction(self._module, self._module.entry_function())
+
+    def _target_of(self, module: Module, function: Any) -> Target:
+        return self._target or resolve_target(_declared(module, function))
+
+    def _sizes(self, function: ModuleFunction) -> dict[DimVar, int]:
+        sizes = function.weight_sizes()
+        for var in function.function.dim_vars:
+            if var.name in self._dims and sizes.setdefault(var, self._dims[var.name]) != self._dims[var.name]:
+                raise ArgumentError(f"dims fixes {var} at {self._dims[var.name]}, and the weights at {sizes[var]}")
+        return sizes
+
+    def _lower(self, function: ModuleFunction) -> list[_Unit]:
+        target, sizes = self._target_of(function.module, function.function), self._sizes(function)
+        weights_bound = function.weights() is not None and any(param.is_weight for param in function.params)
+        key = function.function, target, frozenset(sizes.items()), weights_bound
+        if key not in self._lowered:
+            function.function.signature_at(sizes)  # raises if the sizes break a check
+            if self._target is None and _declared(function.module, function.function) is not None:
+                _require_levels(function, target)
+            versions = [Version(sizes)]
+            if isinstance(function.function, Function):
+                self._dump(function, "0_hir", lambda: print_script(function.function))
+                versions = versions_of(function.function, sizes)
+            self._lowered[key] = [
+                self._lower_version(
+                    function,
+                    version,
+                    PassContext(target, version.sizes, weights_bound, version.assumed),
+                    f"v{number}." * (len(versions) > 1),
+                )
+                for number, version in enumerate(versions)
+            ]
+        return self._lowered[key]
+
+    def _lower_version(self, function: ModuleFunction, version: Version, context: PassContext, label: str) -> _Unit:
+        pipeline = PIPELINE if isinstance(function.function, Function) else PROCEDURE_PIPELINE
+        selected: list[TirModule] = []
+
+        def observe(done: Pass, result: Any) -> None:
+            self._dump(function, f"{label}{pipeline.index(done) + 1}_{done.name}", lambda: done.show(result))
+            if done is SELECT_INSTRUCTIONS:
+                selected.append(result.tir)
+
+        lowered = run_passes(function.function, context, pipeline, observe)
+        emitted = self._manager.registry("source generator")[type(context.target)](lowered.tir, context.target)
+        self._dump(function, f"{label}{len(pipeline) + 1}_source", lambda: emitted.source)
+        return _Unit(version, selected[0], lowered, emitted)
+
+    def _dump(self, function: ModuleFunction, stage: str, text: Any) -> None:
+        if self._options.dump_dir is not None:
+            stem = re.sub(r"[^\w.]", "_", f"{function.module.name}.{function.name}")
+            path = Path(self._options.dump_dir, f"{stem}.{stage}.txt")
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text(), encoding="utf-8")
+            except OSError as error:
+                raise CompileError(f"cannot write {path}: {error.strerror}", fix="choose another dump_dir") from None
+
+    def _build(self, function: ModuleFunction, shared: MutableMapping[Hashable, Array], emulate: bool) -> Compiled:
+        own, sizes, weights = function.function, self._sizes(function), function.weights()
+        with using(self._manager):
+            target, units = self._target_of(function.module, own), self._lower(function)
+            binaries = []
+            for unit in units:
+                linked = self._manager.registry("linker")[type(target)](unit.emitted, target)
+                executable = self._manager.registry("loader")[type(target)](linked, target, emulate)
+                constants = make_constants(unit.lowered, executable, weights, shared)
+                specialize = executable.bind(unit.lowered.tir.hosts[0], constants)
+                donations = unit.lowered.planned.fused.donations if unit.lowered.planned else {}
+                binaries.append(Binary(unit.version, donations, specialize, executable.synchronize))
+            changed = set() if isinstance(own, Function) else written_by(own.tir.body)
+        signature, source = function.call_signature(sizes), "\n".join(unit.emitted.source for unit in units)
+        kernels = tuple(record for unit in units for record in unit.lowered.kernels)
+        if isinstance(own, Function):
+            return CompiledFunction(signature, unplaced(own.body.type).substituted(sizes), binaries, source, kernels)
+        names = [param.name for param in own.params]
+        written = [name for name, buffer in zip(names, own.tir.buffers, strict=True) if buffer in changed]
+        bound = {
+            param.name: weights[0].read(weights[1] + param.name) for param in own.params if weights and param.is_weight
+        }
+        return CompiledProcedure(signature, names, written, bound, binaries[0], source, kernels)
+
+
+def _declared(module: Module, function: Any) -> Any:
+    """A `@prim_func` may have a target of its own."""
+    return getattr(function, "target", None) or declared_target(module)
+
+
+def _require_levels(function: ModuleFunction, target: Target) -> None:
+    """A module's own target must have the levels that it uses. One that overrides it ignores those that it lacks."""
+    used = dict.fromkeys(function.module.topologies, function.function.span) | levels_used(function.function)
+    for level, span in used.items():
+        if target.levels and level.name not in target.levels:
+            message = f"the {target.backend} backend has no level {level.name!r}"
+            raise CompileError(message, fix=suggest(level.name, target.levels), span=span)

@@ -1,0 +1,7 @@
+"""Looking at programs: as source, as a graph, and side by side."""
+
+from tilefoundry.inspection.dot import as_dot
+from tilefoundry.inspection.equality import structural_equal
+from tilefoundry.inspection.script import as_script
+
+__all__ = ["as_dot", "as_script", "structural_equal"]

@@ -1,0 +1,8 @@
+"""Ops that say where a tensor's elements are, and the rules by which that passes through other ops."""
+
+from tilefoundry.ir.hir.sharding import aliases as _aliases  # noqa: F401
+from tilefoundry.ir.hir.sharding.constrain import Constrain
+from tilefoundry.ir.hir.sharding.local import Local
+from tilefoundry.ir.hir.sharding.reshard import Reshard
+
+__all__ = ["Constrain", "Local", "Reshard"]

@@ -1,0 +1,39 @@
+"""The levels of the machine that a function mentions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tilefoundry.ir.hir.sharding.constrain import Constrain
+from tilefoundry.ir.hir.variants import reachable
+from tilefoundry.ir.tir.procedure import Invoke, Parallel, Procedure
+from tilefoundry.ir.types.shard import MeshAxis, ShardLayout, Topology
+from tilefoundry.ir.types.shard.mesh import Level
+from tilefoundry.ir.types.tensor import tensor_leaves
+from tilefoundry.ir.visitor import walk_exprs, walk_stmts
+from tilefoundry.utils.errors import Span
+
+
+def levels_used(function: Any) -> dict[Topology | Level, Span | None]:
+    """Each level of a mesh or of a constraint, in the function or in what it calls, with where it first appears."""
+    found: dict[Any, Span | None] = {}
+    if isinstance(function, Procedure):
+        for stmt in walk_stmts(function.tir.body):
+            found |= levels_used(stmt.procedure) if isinstance(stmt, Invoke) else {}
+            found |= dict.fromkeys(
+                stmt.mesh.topologies if isinstance(stmt, Parallel) and stmt.mesh else (), function.span
+            )
+        return found
+    for each in reachable(function):
+        for node in walk_exprs([*each.params, each.body]):
+            parts: list[Any] = [
+                leaf.layout.mesh for leaf in tensor_leaves(node.type) if isinstance(leaf.layout, ShardLayout)
+            ]
+            if isinstance(op := getattr(node, "op", None), Constrain):
+                parts += [axis.mesh if isinstance(axis, MeshAxis) else axis for axis in op.axes] + [op.mesh] * bool(
+                    op.mesh
+                )
+            for part in parts:
+                for level in getattr(part, "topologies", [part]):
+                    found.setdefault(level, node.span)
+    return found

@@ -1,0 +1,44 @@
+"""A hand-written procedure to the same TIR that regions are lowered to."""
+
+from __future__ import annotations
+
+from tilefoundry.ir.tir.memory import Buffer, Tile
+from tilefoundry.ir.tir.prim_function import PrimFunction, TirModule
+from tilefoundry.ir.tir.procedure import Procedure
+from tilefoundry.ir.types.dim import substitute
+from tilefoundry.passes.pass_base import Pass, PassContext
+from tilefoundry.passes.procedures.barriers import without_barriers
+from tilefoundry.passes.procedures.inlining import Inliner, uses_program_id
+from tilefoundry.passes.procedures.outlining import Outliner
+from tilefoundry.passes.products import KernelRecord, LoweredFunction
+from tilefoundry.planning.lowering import Lowering, free_atoms
+from tilefoundry.utils.errors import CompileError
+
+
+def lower_procedure(procedure: Procedure, context: PassContext) -> LoweredFunction:
+    procedure.require_tensors()
+    if uses_program_id(procedure):
+        message = f"{procedure.name} reads T.program_id, so it has to be launched"
+        raise CompileError(
+            message, fix="compile a @prim_func that calls launch(kernel, ..., grid=)", span=procedure.span
+        )
+    inliner = Inliner(context.target)
+    homes = {each: Tile(Buffer(inliner.name(each), each.dtype, each.storage), 0) for each in procedure.tir.buffers}
+    buffers = tuple(home.buffer for home in homes.values())
+    sizes = {
+        buffer: substitute(param.type.size, context.sizes)
+        for buffer, param in zip(buffers, procedure.params, strict=True)
+    }
+    lowering = Lowering(context.target, lambda: f"procedure_{len(lowering.kernels)}")
+    try:
+        body = without_barriers(inliner.body(procedure.tir.body, {**homes, **context.sizes}), inliner.name)
+        Outliner(lowering, sizes).run(body)
+    except CompileError as error:
+        error.span = error.span or procedure.span
+        raise
+    host = lowering.host.finish()
+    tir = TirModule(tuple(lowering.kernels), (PrimFunction("entry", buffers, tuple(free_atoms(host)), host),))
+    return LoweredFunction(None, tir, (), (), (KernelRecord(procedure.name, "prim_func", len(lowering.kernels)),))
+
+
+LOWER_PROCEDURE = Pass("lower_procedure", lower_procedure, LoweredFunction.show)
