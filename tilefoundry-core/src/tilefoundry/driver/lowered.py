@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Mapping, MutableMapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,12 @@ from tilefoundry.passes.transforms.plan_regions import PLAN_REGIONS
 from tilefoundry.passes.transforms.select_instructions import SELECT_INSTRUCTIONS
 from tilefoundry.plugins import PluginManager, current_manager, using
 from tilefoundry.printer import print_script
-from tilefoundry.runtime.constants import make_constants
-from tilefoundry.runtime.function import Binary, CompiledFunction
+from tilefoundry.runtime.binary import bind_binary
+from tilefoundry.runtime.constants import ModuleState
+from tilefoundry.runtime.function import CompiledFunction
 from tilefoundry.runtime.module import Compiled
 from tilefoundry.runtime.procedure import CompiledProcedure
 from tilefoundry.target import Target, resolve_target
-from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError, CompileError, suggest
 
 
@@ -94,7 +94,8 @@ class LoweredModule:
         return ModuleFunction(self._module, self._module.entry_function())
 
     def _target_of(self, module: Module, function: Any) -> Target:
-        return self._target or resolve_target(_declared(module, function))
+        target = self._target or resolve_target(_declared(module, function))
+        return target.with_tf32() if self._options.tf32 else target
 
     def _sizes(self, function: ModuleFunction) -> dict[DimVar, int]:
         sizes = function.weight_sizes()
@@ -150,7 +151,7 @@ class LoweredModule:
             except OSError as error:
                 raise CompileError(f"cannot write {path}: {error.strerror}", fix="choose another dump_dir") from None
 
-    def _build(self, function: ModuleFunction, shared: MutableMapping[Hashable, Array], emulate: bool) -> Compiled:
+    def _build(self, function: ModuleFunction, shared: ModuleState, emulate: bool) -> Compiled:
         own, sizes, weights = function.function, self._sizes(function), function.weights()
         with using(self._manager):
             target, units = self._target_of(function.module, own), self._lower(function)
@@ -158,10 +159,7 @@ class LoweredModule:
             for unit in units:
                 linked = self._manager.registry("linker")[type(target)](unit.emitted, target)
                 executable = self._manager.registry("loader")[type(target)](linked, target, emulate)
-                constants = make_constants(unit.lowered, executable, weights, shared)
-                specialize = executable.bind(unit.lowered.tir.hosts[0], constants)
-                donations = unit.lowered.planned.fused.donations if unit.lowered.planned else {}
-                binaries.append(Binary(unit.version, donations, specialize, executable.synchronize))
+                binaries.append(bind_binary(unit.version, unit.lowered, executable, weights, shared))
             changed = set() if isinstance(own, Function) else written_by(own.tir.body)
         signature, source = function.call_signature(sizes), "\n".join(unit.emitted.source for unit in units)
         kernels = tuple(record for unit in units for record in unit.lowered.kernels)

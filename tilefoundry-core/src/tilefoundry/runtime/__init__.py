@@ -1,7 +1,20 @@
 """Calling compiled code, and the stores that its weights come from."""
 
-from tilefoundry.runtime.executable import Executable, Invocation
-from tilefoundry.runtime.module import RuntimeModule
+from tilefoundry.runtime.executable import DeviceExecutable, Executable, Invocation
+from tilefoundry.runtime.memory import HostMemory, Memory
+from tilefoundry.runtime.module import RuntimeModule, executables_of
 from tilefoundry.runtime.resource import DictResource, SafetensorsResource
+from tilefoundry.runtime.views import DeviceArray
 
-__all__ = ["DictResource", "Executable", "Invocation", "RuntimeModule", "SafetensorsResource"]
+__all__ = [
+    "DeviceArray",
+    "DeviceExecutable",
+    "DictResource",
+    "Executable",
+    "HostMemory",
+    "Invocation",
+    "Memory",
+    "RuntimeModule",
+    "SafetensorsResource",
+    "executables_of",
+]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections import Counter
-from collections.abc import Hashable, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -12,49 +14,107 @@ import numpy as np
 from tilefoundry.fusion.regions import Role, Storage
 from tilefoundry.ir.core.services import Resource
 from tilefoundry.ir.types.dim import highest
-from tilefoundry.passes.products import LoweredFunction
-from tilefoundry.runtime.executable import Executable
+from tilefoundry.passes.products import LoadStep, LoweredFunction
+from tilefoundry.runtime.executable import DeviceExecutable
+from tilefoundry.runtime.memory import Memory, usable_copy
+from tilefoundry.runtime.views import View, flat_part
 from tilefoundry.utils import progress
-from tilefoundry.utils.arrays import Array, aligned_bytes
+from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ResourceError
 
 _ALIGNMENT = 128
 
 
+class ModuleState:
+    """What a module's functions have in common: constants, by how each is made and then by device; and errors."""
+
+    def __init__(self) -> None:
+        self.made: dict[Hashable, dict[Hashable, View]] = {}
+        self.executables: list[DeviceExecutable] = []
+        self.lock = threading.RLock()
+
+
+class PerDevice:
+    """Views that `make` is asked for once on each device."""
+
+    def __init__(self, make: Callable[[Memory], list[View]], lock: AbstractContextManager[Any]) -> None:
+        self._make, self._lock = make, lock
+        self._made: dict[Hashable, list[View]] = {}
+
+    def __call__(self, memory: Memory) -> list[View]:
+        if memory.place not in self._made:
+            with self._lock:
+                if memory.place not in self._made:
+                    self._made[memory.place] = self._make(memory)
+        return self._made[memory.place]
+
+
 def make_constants(
     lowered: LoweredFunction,
-    executable: Executable,
+    beside: Memory,
+    hosts: Mapping[str, Any],
     weights: tuple[Resource, str] | None,
-    shared: MutableMapping[Hashable, Array],
-) -> list[Array]:
-    """The entry's constants. `shared` holds those of the module's other functions, which are not made again.
+    shared: ModuleState,
+) -> list[View]:
+    """The entry's constants on one device. `hosts` has the invocation of each load step.
 
-    Weights are read one step at a time and dropped after their last use, so the peak is little above what is kept.
+    Those that the module has on this device are not made again, and those that it has on another are copied.
     """
-    keys = _keys(lowered, weights[1] if weights else "")
-    missing = [storage for storage in lowered.constants if keys[storage] not in shared]
-    kept = _one_allocation(missing)
-    wanted, steps = set(missing), []
-    for step in reversed(lowered.load_steps):
+    keys, place = _keys(lowered, weights[1] if weights else ""), beside.place
+    made = {storage: shared.made.setdefault(key, {}) for storage, key in keys.items()}
+    if missing := [storage for storage in lowered.constants if place not in made[storage]]:
+        with beside.for_loading() as memory:
+            kept = _one_allocation(missing, memory)
+            for storage in missing:
+                if made[storage]:
+                    memory.copy(kept[storage], next(iter(made[storage].values())))
+                elif storage.role is not Role.PREPARED:
+                    memory.copy(kept[storage], _fetch(storage, weights))
+            steps = _steps_for([storage for storage in missing if not made[storage]], lowered.load_steps)
+            _prepare(steps, dict(kept), memory, hosts, weights)
+        for storage, view in kept.items():
+            made[storage][place] = view
+    return [made[storage][place] for storage in lowered.constants]
+
+
+def _steps_for(storages: Sequence[Storage], load_steps: Sequence[LoadStep]) -> list[LoadStep]:
+    wanted, steps = set(storages), []
+    for step in reversed(load_steps):
         if any(slot.storage in wanted and slot.storage.role is Role.PREPARED for slot in step.slots):
             wanted.update(slot.storage for slot in step.slots)
             steps.append(step)
+    return steps[::-1]
+
+
+def _prepare(
+    steps: Sequence[LoadStep],
+    live: dict[Storage, View],
+    memory: Memory,
+    hosts: Mapping[str, Any],
+    weights: tuple[Resource, str] | None,
+) -> None:
+    """Weights are read a step at a time and dropped after their last use, so the peak is little above what is kept."""
     uses = Counter(slot.storage for step in steps for slot in step.slots)
-    live = dict(kept)
-    for storage in missing:
-        if storage.role is not Role.PREPARED:
-            kept[storage][:] = _fetch(storage, weights)
-    hosts = {host.name: executable.bind(host, ())({}) for host in lowered.tir.hosts[1:]}
-    for number, step in enumerate(reversed(steps), 1):
+    for number, step in enumerate(steps, 1):
         progress.report(f"packing weights ({number} of {len(steps)})")
         for slot in step.slots:
             if slot.storage not in live:
-                live[slot.storage] = _fetch(slot.storage, weights)
-        hosts[step.host]([live[slot.storage][highest(slot.offset) :] for slot in step.slots])
+                live[slot.storage] = _passing(slot.storage, memory, weights)
+        memory.run(hosts[step.host], [_rest(live[slot.storage], highest(slot.offset)) for slot in step.slots])
         uses.subtract(slot.storage for slot in step.slots)
-        live = {storage: array for storage, array in live.items() if uses[storage]}
-    shared.update({keys[storage]: array for storage, array in kept.items()})
-    return [shared[keys[storage]] for storage in lowered.constants]
+        live = {storage: view for storage, view in live.items() if uses[storage]}
+
+
+def _passing(storage: Storage, memory: Memory, weights: tuple[Resource, str] | None) -> View:
+    """A storage that only load steps use."""
+    if storage.role is Role.PREPARED:
+        return memory.temporary((highest(storage.size),), storage.dtype.numpy)
+    array = _fetch(storage, weights)
+    return array if memory.can_use(array) else usable_copy(memory, array)
+
+
+def _rest(view: View, start: int) -> View:
+    return flat_part(view, start * view.dtype.itemsize, max(view.size - start, 0), view.dtype)
 
 
 def _keys(lowered: LoweredFunction, prefix: str) -> dict[Storage, Hashable]:
@@ -70,20 +130,18 @@ def _keys(lowered: LoweredFunction, prefix: str) -> dict[Storage, Hashable]:
     return {storage: known(storage) for storage in lowered.constants}
 
 
-def _one_allocation(storages: Sequence[Storage]) -> dict[Storage, Array]:
-    """Flat arrays in one block, which the system can back with huge pages."""
+def _one_allocation(storages: Sequence[Storage], memory: Memory) -> dict[Storage, View]:
+    """Flat views of one block, which the system can back with huge pages."""
     sizes = [highest(storage.size) * storage.dtype.bytes for storage in storages]
     starts = list(itertools.accumulate((-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes), initial=0))
-    block = aligned_bytes(starts[-1])
+    block = memory.lasting(starts[-1])
     return {
-        storage: block[start : start + size].view(storage.dtype.numpy)
-        for storage, start, size in zip(storages, starts, sizes, strict=False)
+        storage: flat_part(block, start, highest(storage.size), storage.dtype.numpy)
+        for storage, start in zip(storages, starts, strict=False)
     }
 
 
 def _fetch(storage: Storage, weights: tuple[Resource, str] | None) -> Array:
-    if storage.role is Role.PREPARED:
-        return np.empty(highest(storage.size), storage.dtype.numpy)
     if storage.table is not None:
         return storage.table.reshape(-1)
     assert weights is not None

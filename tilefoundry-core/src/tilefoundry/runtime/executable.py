@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from tilefoundry.ir.tir.prim_function import PrimFunction
+from tilefoundry.runtime.memory import Memory
+from tilefoundry.runtime.views import View
 from tilefoundry.utils.arrays import Array
 
 # Runs a host function on dense, aligned arrays: one for each of its buffers but the constants.
@@ -13,8 +15,32 @@ Invocation: TypeAlias = Callable[[Sequence[Array]], None]
 
 
 class Executable(Protocol):
+    """Code that works on host memory."""
+
     def bind(self, host: PrimFunction, constants: Sequence[Array]) -> Callable[[Mapping[Any, int]], Invocation]:
         """Tie a host function to its constants. The result takes the value of each DimVar and flag."""
+
+    def synchronize(self) -> None:
+        """Wait for the calls that have been made, and raise what they have to report."""
+
+
+@runtime_checkable
+class DeviceExecutable(Protocol):
+    """Code that works on a device's own memory."""
+
+    def has_device(self) -> bool:
+        """Whether there is one to run on. If not, loading is put off, and `open` says why."""
+
+    def open(self, related: Sequence[DeviceExecutable], tensors: Sequence[Any]) -> Memory:
+        """The memory for a call that was given these values, which choose the device.
+
+        `related` has the executables of the whole module. The call raises what their earlier calls have to report.
+        """
+
+    def bind(
+        self, host: PrimFunction, constants: Callable[[Memory], Sequence[View]]
+    ) -> Callable[[Mapping[Any, int]], Any]:
+        """As for an Executable, but `constants` gives those on a call's device, and `Memory.run` takes the result."""
 
     def synchronize(self) -> None:
         """Wait for the calls that have been made, and raise what they have to report."""

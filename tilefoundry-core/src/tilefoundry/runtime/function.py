@@ -8,29 +8,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tilefoundry.fusion.regions import Donation
-from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.hir.signature import Signature
 from tilefoundry.ir.types.dim import DimVar, evaluate_dim
 from tilefoundry.ir.types.tensor import TensorType, Type, flatten, nest_like, tensor_leaves
 from tilefoundry.passes.products import KernelRecord
-from tilefoundry.runtime.executable import Invocation
+from tilefoundry.runtime.binary import Binary
+from tilefoundry.runtime.memory import DENSE, HostMemory, Memory, usable_copy
 from tilefoundry.runtime.results import allocator
-from tilefoundry.utils.arrays import Array, as_array, has_torch_tensor, to_torch
+from tilefoundry.runtime.views import View, check_destination, may_overlap, overlap, start_together
+from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError
 
-_DENSE = 0x101  # NumPy's flags for C-contiguous and aligned
 _MOST_FRAMES = 256
-
-
-@attrs.frozen
-class Binary:
-    """One version of a function, loaded and tied to its constants."""
-
-    version: Version
-    donations: Mapping[int, Donation]
-    specialize: Callable[[Mapping[Any, int]], Invocation]
-    synchronize: Callable[[], None]
 
 
 @attrs.frozen
@@ -40,7 +29,7 @@ class _Frame:
     binary: Binary
     sizes: Mapping[DimVar, int]
     results: tuple[tuple[Callable[..., Array], tuple[int, ...], np.dtype[Any]], ...]
-    invocations: dict[tuple[int, ...], Invocation]  # by the results that are updated in place
+    invocations: dict[tuple[int, ...], Any]  # by the results that are updated in place
 
 
 class CompiledFunction:
@@ -56,12 +45,16 @@ class CompiledFunction:
     ) -> None:
         self.source = source
         self.kernels = kernels
+        self.executables = tuple(binary.executable for binary in binaries)
         self._binaries = binaries
+        self._open = binaries[0].open
         self._signature = signature
         self._result = result
         self._is_single = isinstance(result, TensorType)
+        self._result_count = len(tensor_leaves(result))
 
         self._frames: dict[tuple[Any, ...], _Frame] = {}
+        self._host_frames = self._frames if self._open is HostMemory else {}  # those that take NumPy arrays as they are
 
     def __repr__(self) -> str:
         return f"<compiled {self._signature.name}({', '.join(param.name for param in self._signature.params)})>"
@@ -69,11 +62,11 @@ class CompiledFunction:
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
         key: list[Any] = []
         for arg in args:
-            if type(arg) is not np.ndarray or arg.flags.num & _DENSE != _DENSE:
+            if type(arg) is not np.ndarray or arg.flags.num & DENSE != DENSE:
                 break
             key += arg.shape, arg.dtype
         else:
-            frame = self._frames.get(tuple(key))
+            frame = self._host_frames.get(tuple(key))
             if frame is not None and out is None and not named:
                 results = [allocate(shape, dtype) for allocate, shape, dtype in frame.results]
                 frame.invocations[()]([*args, *results])
@@ -81,29 +74,27 @@ class CompiledFunction:
         return self._call(self._signature.arrange(args, named), out)
 
     def synchronize(self) -> None:
-        for binary in self._binaries:
-            binary.synchronize()
+        for executable in self.executables:
+            executable.synchronize()
 
     def _call(self, args: list[Any], out: Any) -> Any:
-        given = self._signature.arrays(args)
-        frame = self._frame(given)
-        arrays = [array if array.flags.num & _DENSE == _DENSE else np.array(array, order="C") for array in given]
-        outs = self._outs(out, frame)
-        targets = [None if each is None else self._target(number, each, frame) for number, each in enumerate(outs)]
-        results, in_place = self._destinations(targets, arrays, frame)
-        if in_place not in frame.invocations:
-            frame.invocations[in_place] = _invocation(frame, in_place)
-        frame.invocations[in_place]([*arrays, *results])
-        for target, result in zip(targets, results, strict=True):
-            if target is not None and target is not result:
-                target[...] = result
-        wrap = to_torch if has_torch_tensor((*args, *outs)) else lambda result: result
-        return nest_like(
-            self._result, [wrap(result) if own is None else own for own, result in zip(outs, results, strict=True)]
-        )
+        outs = self._outs(out)
+        with self._open(args + outs) as memory:
+            given = self._signature.arrays(args, memory.view)
+            frame = self._frame(given)
+            targets = outs if out is None else self._targets(outs, frame, memory)
+            views = [view if memory.can_use(view) else usable_copy(memory, view) for view in given]
+            if out is None:
+                results = [memory.result(shape, dtype) for _, shape, dtype in frame.results]
+                memory.run(frame.invocations[()], views + results)
+                delivered = [memory.deliver(result) for result in results]
+            else:
+                results = _run_into(targets, views, frame, memory)
+                delivered = [memory.deliver(r) if own is None else own for own, r in zip(outs, results, strict=True)]
+        return delivered[0] if self._is_single else nest_like(self._result, delivered)
 
-    def _frame(self, arrays: Sequence[Array]) -> _Frame:
-        key = tuple(part for array in arrays for part in (array.shape, array.dtype))
+    def _frame(self, arrays: Sequence[View]) -> _Frame:
+        key = tuple([part for array in arrays for part in (array.shape, array.dtype)])
         frame = self._frames.get(key)
         if frame is None:
             sizes = self._signature.bind([(array.shape, array.dtype) for array in arrays])
@@ -119,8 +110,8 @@ class CompiledFunction:
             self._frames[key] = frame
         return frame
 
-    def _outs(self, out: Any, frame: _Frame) -> list[Any]:
-        count = len(frame.results)
+    def _outs(self, out: Any) -> list[Any]:
+        count = self._result_count
         outs = [None] * count if out is None else flatten(out)
         if len(outs) != count:
             raise ArgumentError(
@@ -129,46 +120,49 @@ class CompiledFunction:
             )
         return outs
 
-    def _target(self, number: int, out: Any, frame: _Frame) -> Array:
-        name = f"{self._signature.name}: " + ("out" if self._is_single else f"out[{number}]")
-        array = as_array(out, name)
-        _, shape, dtype = frame.results[number]
-        if array.shape != shape or array.dtype != dtype:
-            raise ArgumentError(f"{name} has shape {array.shape} and dtype {array.dtype}, expected {shape} and {dtype}")
-        if not array.flags.writeable or isinstance(out, np.generic):
-            raise ArgumentError(f"{name} is read-only", fix="pass an array that can be written to")
-        if array.size and any(stride == 0 and size > 1 for stride, size in zip(array.strides, shape, strict=True)):
-            raise ArgumentError(f"{name} is a broadcast view, whose elements share memory", fix="pass a dense array")
-        return array
-
-    def _destinations(
-        self, targets: Sequence[Array | None], arrays: Sequence[Array], frame: _Frame
-    ) -> tuple[list[Array], tuple[int, ...]]:
-        """Where the kernels write each result, and which of those places are the argument that the result updates."""
-        results, in_place = [], []
-        for number, (target, (allocate, shape, dtype)) in enumerate(zip(targets, frame.results, strict=True)):
-            if target is not None:
-                for other in targets[:number]:
-                    if other is not None and np.may_share_memory(target, other) and np.shares_memory(target, other):
-                        raise ArgumentError(f"{self._signature.name}: out[{number}] overlaps an earlier array in out")
-                overlaps = [position for position, array in enumerate(arrays) if np.may_share_memory(target, array)]
-                donation = frame.binary.donations.get(number)
-                if target.flags.num & _DENSE != _DENSE:
-                    target = None
-                elif (
-                    donation and overlaps == [donation.argument] and _starts_together(target, arrays[donation.argument])
-                ):
-                    in_place.append(number)
-                elif overlaps:
-                    target = None
-            results.append(allocate(shape, dtype) if target is None else target)
-        return results, tuple(in_place)
+    def _targets(self, outs: Sequence[Any], frame: _Frame, memory: Memory) -> list[View | None]:
+        targets: list[View | None] = []
+        for number, (out, (_, shape, dtype)) in enumerate(zip(outs, frame.results, strict=True)):
+            if out is None:
+                targets.append(None)
+                continue
+            name = f"{self._signature.name}: " + ("out" if self._is_single else f"out[{number}]")
+            view = memory.view(out, name)
+            if view.shape != shape or view.dtype != dtype:
+                found = f"{name} has shape {view.shape} and dtype {view.dtype}"
+                raise ArgumentError(f"{found}, expected {shape} and {dtype}")
+            check_destination(view, out, name)
+            if any(other is not None and overlap(view, other) for other in targets):
+                raise ArgumentError(f"{name} overlaps an earlier array in out")
+            targets.append(view)
+        return targets
 
 
-def _invocation(frame: _Frame, in_place: tuple[int, ...]) -> Invocation:
+def _run_into(targets: Sequence[View | None], views: list[View], frame: _Frame, memory: Memory) -> list[View]:
+    """The kernels write straight into a target if they can use it, and it overlaps nothing but what it updates."""
+    results, in_place = [], []
+    for number, (target, (_, shape, dtype)) in enumerate(zip(targets, frame.results, strict=True)):
+        if target is None:
+            results.append(memory.result(shape, dtype))
+            continue
+        is_direct = memory.can_use(target)
+        if is_direct and (overlaps := [position for position, view in enumerate(views) if may_overlap(target, view)]):
+            donation = frame.binary.donations.get(number)
+            if donation and overlaps == [donation.argument] and start_together(target, views[donation.argument]):
+                in_place.append(number)
+            else:
+                is_direct = False
+        results.append(target if is_direct else memory.temporary(shape, dtype))
+    key = tuple(in_place)
+    if key not in frame.invocations:
+        frame.invocations[key] = _invocation(frame, key)
+    memory.run(frame.invocations[key], views + results)
+    for target, result in zip(targets, results, strict=True):
+        if target is not None and target is not result:
+            memory.copy(target, result)
+    return results
+
+
+def _invocation(frame: _Frame, in_place: tuple[int, ...]) -> Any:
     flags = {donation.flag: int(number in in_place) for number, donation in frame.binary.donations.items()}
     return frame.binary.specialize({**frame.sizes, **flags})
-
-
-def _starts_together(a: Array, b: Array) -> bool:
-    return a is b or a.ctypes.data == b.ctypes.data

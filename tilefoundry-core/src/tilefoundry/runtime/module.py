@@ -1,20 +1,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from tilefoundry.ir.core.module import Module, ModuleFunction, bind_member, entry_of, is_module_tuple, members_of
 from tilefoundry.ir.core.services import Resource
 from tilefoundry.passes.products import KernelRecord
+from tilefoundry.runtime.constants import ModuleState
+from tilefoundry.runtime.executable import DeviceExecutable, Executable
 from tilefoundry.runtime.function import CompiledFunction
 from tilefoundry.runtime.procedure import CompiledProcedure
-from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import ArgumentError
 
 Compiled: TypeAlias = CompiledFunction | CompiledProcedure
 # The driver's part: it compiles a function, given the constants that the module's other functions have made.
-Compiler: TypeAlias = Callable[[ModuleFunction, MutableMapping[Hashable, Array]], Compiled]
+Compiler: TypeAlias = Callable[[ModuleFunction, ModuleState], Compiled]
 
 
 class RuntimeModule:
@@ -23,7 +25,7 @@ class RuntimeModule:
     The entry is compiled at once, and any other function when it is first used.
     """
 
-    def __init__(self, module: Module, compiler: Compiler, constants: MutableMapping[Hashable, Array]) -> None:
+    def __init__(self, module: Module, compiler: Compiler, constants: ModuleState) -> None:
         self.name = module.name
         self._module = module
         self._compiler = compiler
@@ -84,10 +86,17 @@ class RuntimeModule:
 
 
 def start(module: Module, compiler: Compiler) -> RuntimeModule:
-    runtime = RuntimeModule(module, compiler, {})
+    runtime = RuntimeModule(module, compiler, ModuleState())
     if entry_of(module):
         runtime._entry()
     return runtime
+
+
+def executables_of(compiled: RuntimeModule | Compiled) -> tuple[Executable | DeviceExecutable, ...]:
+    """What the loader gave for each version of a compiled function, or of a module's entry."""
+    if not isinstance(compiled, RuntimeModule | CompiledFunction | CompiledProcedure):
+        raise ArgumentError(f"{compiled!r} is not compiled", fix="pass the result of compile, or one of its functions")
+    return (compiled._entry() if isinstance(compiled, RuntimeModule) else compiled).executables
 
 
 class _Members(Mapping[str, Any]):

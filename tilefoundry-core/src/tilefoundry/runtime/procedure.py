@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tilefoundry.ir.hir.signature import Signature
 from tilefoundry.passes.products import KernelRecord
-from tilefoundry.runtime.executable import Invocation
-from tilefoundry.runtime.function import Binary
+from tilefoundry.runtime.binary import Binary
+from tilefoundry.runtime.constants import PerDevice
+from tilefoundry.runtime.memory import Memory, usable_copy
+from tilefoundry.runtime.views import View, check_destination, flat_part, may_overlap, overlap
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError
 
@@ -33,10 +37,15 @@ class CompiledProcedure:
         source: str,
         kernels: tuple[KernelRecord, ...],
     ) -> None:
-        self.source, self.kernels, self.synchronize = source, kernels, binary.synchronize
+        self.source, self.kernels, self.synchronize = source, kernels, binary.executable.synchronize
+        self.executables = (binary.executable,)
         self._signature, self._names, self._written, self._binary = signature, names, written, binary
-        self._weights = {name: np.array(array, order="C") for name, array in weights.items()}
-        self._invocations: dict[tuple[Any, ...], Invocation] = {}
+        self._weight_names = list(weights)
+        self._weights = PerDevice(partial(_place_weights, list(weights.values())), threading.Lock())
+        self._invocations: dict[tuple[Any, ...], Any] = {}
+        if weights and binary.has_device:
+            with binary.open(()) as memory:
+                self._weights(memory)
 
     def __repr__(self) -> str:
         return f"<compiled {self._signature.name}({', '.join(param.name for param in self._signature.params)})>"
@@ -44,39 +53,49 @@ class CompiledProcedure:
     def __call__(self, /, *args: Any, **named: Any) -> None:
         signature = self._signature
         values = signature.arrange(args, named)
-        given = {param.name: array for param, array in zip(signature.params, signature.arrays(values), strict=True)}
-        key = tuple((array.shape, array.dtype) for array in given.values())
+        with self._binary.open(values) as memory:
+            views = signature.arrays(values, memory.view)
+            given = {param.name: view for param, view in zip(signature.params, views, strict=True)}
+            invocation = self._invocation(tuple((view.shape, view.dtype) for view in views))
+            targets = {name: given[name] for name in self._written}
+            for name, value in zip(given, values, strict=True):
+                if name in targets:
+                    self._check_destination(name, value, targets)
+            usable = dict(zip(self._weight_names, self._weights(memory), strict=True))
+            for name, view in given.items():
+                usable[name] = _usable(view, () if name in targets else targets.values(), memory)
+            memory.run(invocation, [usable[name] for name in self._names])
+            for name, target in targets.items():
+                if usable[name] is not target:
+                    memory.copy(target, usable[name])
+
+    def _invocation(self, key: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]) -> Any:
         if (invocation := self._invocations.get(key)) is None:
             if len(self._invocations) >= _MOST_INVOCATIONS:
                 self._invocations.clear()
-            invocation = self._invocations[key] = self._binary.specialize(signature.bind(key))
-        targets = {name: given[name] for name in self._written}
-        for name, value in zip(given, values, strict=True):
-            if name in targets:
-                self._check_destination(name, value, targets)
-        dense = {name: _dense(array, () if name in targets else targets.values()) for name, array in given.items()}
-        invocation([dense[name] if name in dense else self._weights[name] for name in self._names])
-        for name, target in targets.items():
-            if dense[name] is not target:
-                target[...] = dense[name]
+            invocation = self._invocations[key] = self._binary.specialize(self._signature.bind(key))
+        return invocation
 
-    def _check_destination(self, name: str, value: Any, targets: Mapping[str, Array]) -> None:
-        array, what = targets[name], f"{self._signature.name} writes to {name}, which"
-        if not array.flags.writeable or isinstance(value, np.generic | int | float):
-            raise ArgumentError(f"{what} is read-only", fix="pass an array that can be written to")
-        if array.size and any(
-            stride == 0 and size > 1 for stride, size in zip(array.strides, array.shape, strict=True)
-        ):
-            raise ArgumentError(f"{what} is a broadcast view, whose elements share memory", fix="pass a dense array")
+    def _check_destination(self, name: str, value: Any, targets: Mapping[str, View]) -> None:
+        what = f"{self._signature.name} writes to {name}, which"
+        check_destination(targets[name], value, what)
         for other, held in targets.items():
-            if other != name and np.may_share_memory(array, held) and np.shares_memory(array, held):
+            if other != name and overlap(targets[name], held):
                 raise ArgumentError(f"{what} overlaps {other}, which it writes too", fix="pass separate arrays")
 
 
-def _dense(array: Array, written: Collection[Array]) -> Array:
-    is_usable = array.flags.c_contiguous and array.flags.aligned
-    return (
-        array
-        if is_usable and not any(np.may_share_memory(array, each) for each in written)
-        else np.array(array, order="C")
-    )
+def _usable(view: View, written: Collection[View], memory: Memory) -> View:
+    is_usable = memory.can_use(view) and not any(may_overlap(view, each) for each in written)
+    return view if is_usable else usable_copy(memory, view)
+
+
+def _place_weights(sources: list[Any], beside: Memory) -> list[View]:
+    """Flat copies of `sources`, which then take their place: the next device gets the weights as they were at load."""
+    if not sources:
+        return []
+    with beside.for_loading() as memory:
+        copies = [flat_part(memory.lasting(each.nbytes), 0, each.size, each.dtype) for each in sources]
+        for copy, source in zip(copies, sources, strict=True):
+            memory.copy(copy, source.reshape(-1) if isinstance(source, np.ndarray) else source)
+    sources[:] = copies
+    return copies

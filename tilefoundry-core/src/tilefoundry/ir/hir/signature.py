@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -13,7 +13,7 @@ from tilefoundry.ir.types.checks import SizeCheck
 from tilefoundry.ir.types.conversion import number_array
 from tilefoundry.ir.types.dim import Dim, DimVar, dim_vars, linear_in, substitute
 from tilefoundry.ir.types.dtype import DType
-from tilefoundry.utils.arrays import Array, as_array
+from tilefoundry.utils.arrays import as_array
 from tilefoundry.utils.errors import ArgumentError, TileFoundryError, suggest
 
 
@@ -45,6 +45,8 @@ class Signature:
         self, args: Sequence[Any], keywords: Mapping[str, Any], error: type[TileFoundryError] = ArgumentError
     ) -> list[Any]:
         """Positional and keyword arguments, in the order of the parameters."""
+        if not keywords and len(args) == len(self.params):
+            return list(args)
         names = [param.name for param in self.params]
         for name in keywords:
             if name not in names[len(args) :]:
@@ -60,15 +62,15 @@ class Signature:
             )
         return [*args, *(keywords[name] for name in names[len(args) :])]
 
-    def arrays(self, args: Sequence[Any]) -> list[Array]:
-        """Arranged arguments as arrays. A Python number may stand for a scalar."""
+    def arrays(self, args: Sequence[Any], view: Callable[[Any, str], Any] = as_array) -> list[Any]:
+        """Arranged arguments as arrays, or as what `view` makes of each. A Python number may stand for a scalar."""
         arrays = []
         for param, arg in zip(self.params, args, strict=True):
             if type(arg) in (int, float, bool):
                 arg = number_array(arg, param.type.dtype)
                 if arg is None:
                     raise ArgumentError(f"{self.name}: the number given for {param.name} is no {param.type.dtype}")
-            arrays.append(as_array(arg, f"{self.name}: {param.name}"))
+            arrays.append(view(arg, f"{self.name}: {param.name}"))
         return arrays
 
     def bind(

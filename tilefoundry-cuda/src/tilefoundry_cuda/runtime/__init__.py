@@ -1,0 +1,27 @@
+"""Running compiled kernels, on a GPU or in the emulator."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilefoundry_cuda.runtime.driver import why_not_runnable
+    from tilefoundry_cuda.runtime.emulated import counting
+    from tilefoundry_cuda.runtime.executable import Binaries, binaries
+    from tilefoundry_cuda.runtime.loader import load
+
+__all__ = ["Binaries", "binaries", "counting", "load", "why_not_runnable"]
+_HOMES = {
+    "Binaries": "executable",
+    "binaries": "executable",
+    "counting": "emulated",
+    "load": "loader",
+    "why_not_runnable": "driver",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
