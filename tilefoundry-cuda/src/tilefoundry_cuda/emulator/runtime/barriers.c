@@ -1,0 +1,103 @@
+/* Warp barriers, the block's named barriers, and the exits that release them. */
+
+/* Lanes may meet from different steps, as the two arms of a branch do. */
+static void release_warp_barriers(warp *w) {
+  for (u32 rest = w->syncing, same; rest; rest &= ~same) {
+    u32 members = w->sync_masks[FIRST(rest)];
+    same = lanes_equal(w->sync_masks, members) & rest;
+    if (members & w->alive & ~same) continue;
+    knowledge *met = new_knowledge(w->m, NULL);
+    release(w, same, met);
+    adopt(w, same, met);
+    forget(w->m, met, 1);
+    w->syncing &= ~same;
+    w->blocked &= ~same;
+  }
+}
+
+/* o: members. */
+HANDLER(warp_barrier) {
+  EACH_LANE(lane, mask) check_member(w, lane, w->sync_masks[lane] = narrow(w, o[0])[lane]);
+  w->syncing |= mask;
+  block_lanes(w, mask);
+  release_warp_barriers(w);
+}
+
+enum { BARRIER_SYNC, BARRIER_ARRIVE, BARRIER_POPC, BARRIER_AND, BARRIER_OR };
+
+static void deliver_votes(warp *w, const named_barrier *b, u32 lanes) {
+  EACH_LANE(lane, lanes) {
+    const int64_t *o = w->m->launch->steps[w->resume[lane] - 1].operands;
+    if (o[0] >= BARRIER_POPC)
+      put(w, o[3], lane, o[0] == BARRIER_POPC ? b->votes : o[0] == BARRIER_AND ? b->votes == b->voters : b->votes != 0);
+  }
+}
+
+/* A warp counts once all its living lanes have arrived. */
+static void release_barrier(machine *m, named_barrier *b) {
+  u32 complete = 0;
+  for (int index = 0; index < m->warp_count; index++)
+    complete |= (u32)(b->arrived[index] && !(m->warps[index].alive & ~b->arrived[index])) << index;
+  if (b->expected) {
+    if ((u32)COUNT(complete) < b->expected) return;
+  } else {
+    for (int index = 0; index < m->warp_count; index++)
+      if (m->warps[index].alive && !(complete >> index & 1)) return;
+    join(m, b->gathered, m->exited);
+  }
+  u32 stragglers = 0;
+  for (int index = 0; index < m->warp_count; index++) {
+    warp *w = &m->warps[index];
+    if (complete >> index & 1) {
+      if (b->voters) deliver_votes(w, b, b->waiting[index]);
+      adopt(w, b->waiting[index], b->gathered);
+      w->blocked &= ~b->waiting[index];
+      b->arrived[index] = b->waiting[index] = 0;
+    }
+    stragglers |= b->arrived[index];
+  }
+  knowledge *carried = stragglers ? new_knowledge(m, b->gathered) : NULL;
+  forget(m, b->gathered, 1);
+  b->gathered = carried;
+  b->votes = b->voters = 0;
+}
+
+/* o: mode, barrier, threads or -1, and for a reduction its result and predicate. */
+HANDLER(barrier) {
+  machine *m = w->m;
+  int lane = FIRST(mask);
+  u32 id = get(w, o[1], lane), threads = o[2] < 0 ? m->warp_count * 32 : get(w, o[2], lane);
+  if (id >= NAMED_BARRIERS) fail(w, lane, "barrier", "there is no barrier %u: they are numbered 0 to 15", id);
+  if (!threads || threads % 32)
+    fail(w, lane, "barrier", "a barrier's thread count must be a positive multiple of 32, not %u", threads);
+  if (mask & ~lanes_equal(narrow(w, o[1]), id)) fail(w, lane, "divergence", "the lanes of a warp name different barriers");
+  named_barrier *b = &m->barriers[id];
+  u32 expected = threads / 32 == (u32)m->warp_count ? 0 : threads / 32;
+  if (b->gathered && b->expected != expected)
+    fail(w, lane, "barrier", "barrier %u is given %u threads here, but %u by a warp that has already arrived", id, threads,
+         32 * (b->expected ? b->expected : m->warp_count));
+  if (b->arrived[w->index] & mask) fail(w, lane, "barrier", "this warp arrives at barrier %u twice before it completes", id);
+  if (!b->gathered) b->gathered = new_knowledge(m, NULL);
+  b->expected = expected;
+  b->arrived[w->index] |= mask;
+  release(w, mask, b->gathered);
+  if (o[0] >= BARRIER_POPC) b->votes += COUNT(lanes_true(w, o[4]) & mask), b->voters += COUNT(mask);
+  if (o[0] != BARRIER_ARRIVE) {
+    b->waiting[w->index] |= mask;
+    block_lanes(w, mask);
+  }
+  release_barrier(m, b);
+}
+
+HANDLER(exit_threads) {
+  machine *m = w->m;
+  leave(w, mask, w->step);
+  w->alive &= ~mask;
+  w->converging = 0; /* they may have been waiting for these lanes */
+  m->live_warps -= !w->alive;
+  m->round_progressed = true;
+  if (m->launch->shared_end > SHARED_START) release(w, mask, m->exited);
+  if (w->syncing) release_warp_barriers(w);
+  for (named_barrier *b = m->barriers; b < m->barriers + NAMED_BARRIERS; b++)
+    if (b->gathered) release_barrier(m, b);
+}
