@@ -27,6 +27,22 @@ class DeviceArray:
     owner: Any = attrs.field(default=None, repr=False)
     writeable: bool = True
 
+    @classmethod
+    def strided(
+        cls,
+        address: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        strides: tuple[int, ...] | None,
+        owner: Any,
+        writeable: bool,
+    ) -> DeviceArray:
+        """From strides in bytes, which may well be those of a dense array."""
+        dense = dense_strides(shape, dtype.itemsize)
+        axes = zip(shape, strides or dense, dense, strict=True)
+        is_dense = 0 in shape or all(size == 1 or given == wanted for size, given, wanted in axes)
+        return cls(address, shape, dtype, None if is_dense else strides, owner, writeable)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)

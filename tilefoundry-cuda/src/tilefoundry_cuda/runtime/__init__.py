@@ -6,14 +6,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilefoundry_cuda.runtime.driver import why_not_runnable
+    from tilefoundry_cuda.runtime.array import CudaArray
+    from tilefoundry_cuda.runtime.driver import DriverError, why_not_runnable
     from tilefoundry_cuda.runtime.emulated import counting
     from tilefoundry_cuda.runtime.executable import Binaries, binaries
     from tilefoundry_cuda.runtime.loader import load
 
-__all__ = ["Binaries", "binaries", "counting", "load", "why_not_runnable"]
+__all__ = ["Binaries", "CudaArray", "DriverError", "binaries", "counting", "load", "why_not_runnable"]
 _HOMES = {
     "Binaries": "executable",
+    "CudaArray": "array",
+    "DriverError": "driver",
     "binaries": "executable",
     "counting": "emulated",
     "load": "loader",

@@ -1,0 +1,127 @@
+"""One GPU: its primary context, and what all modules on it share."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tilefoundry_cuda.runtime.driver import GpuModel, call, cu, failure, gpu_models, is_usable
+from tilefoundry_cuda.runtime.program import ZEROS_BYTES
+
+LEGACY_STREAM = 1  # the handle that means the default stream, however the bindings are configured
+_lock = threading.Lock()
+_gpus: dict[int, Gpu] = {}
+
+
+def gpu_at(ordinal: int) -> Gpu:
+    models = gpu_models()
+    if ordinal not in _gpus:
+        with _lock:
+            if ordinal not in _gpus:
+                _gpus[ordinal] = Gpu(models[ordinal])
+    return _gpus[ordinal]
+
+
+def current_ordinal() -> int | None:
+    """The GPU that this thread has made current, through whichever library."""
+    return int(call(cu.cuCtxGetDevice)) if int(call(cu.cuCtxGetCurrent)) else None
+
+
+class Allocation:
+    """Device memory that is freed when this goes."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        with gpu.outside_capture():
+            self.address = int(call(cu.cuMemAlloc, max(size, 1)))
+        gpu.release_with(self, cu.cuMemFree, self.address)
+
+
+class Gpu:
+    """It lasts as long as the process. `stream` is for work that has no caller's stream, and waits for no other."""
+
+    def __init__(self, model: GpuModel) -> None:
+        self.model = model
+        self.context = call(cu.cuDevicePrimaryCtxRetain, call(cu.cuDeviceGet, model.ordinal))
+        self.captured: set[Any] = set()  # a graph may be replayed at any time, so what it points to is never freed
+        self._held: deque[tuple[Any, Any]] = deque()
+        with self.outside_capture():
+            self.stream = int(call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+            self.pool = _create_pool(model.ordinal)
+            self.zeros = Allocation(self, ZEROS_BYTES)
+            call(cu.cuMemsetD8Async, self.zeros.address, 0, ZEROS_BYTES, self.stream)
+            call(cu.cuStreamSynchronize, self.stream)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        call(cu.cuCtxPushCurrent, self.context)
+        try:
+            yield
+        finally:
+            call(cu.cuCtxPopCurrent)
+
+    @contextmanager
+    def outside_capture(self) -> Iterator[None]:
+        """For work that no graph should repeat, which the driver otherwise forbids while any thread captures one."""
+        with self.current():
+            mode = call(cu.cuThreadExchangeStreamCaptureMode, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+            try:
+                yield
+            finally:
+                call(cu.cuThreadExchangeStreamCaptureMode, mode)
+
+    def release_with(self, owner: object, function: Any, *args: Any) -> None:
+        """Call a function of the driver when `owner` goes, which may be on any thread and during a capture."""
+        weakref.finalize(owner, self._release, function, args).atexit = False
+
+    def _release(self, function: Any, args: tuple[Any, ...]) -> None:
+        if is_usable():
+            with self.outside_capture():
+                call(function, *args)
+
+    def order(self, first: int, second: int) -> None:
+        """What is queued on the stream `second` from now on waits for what `first` has now. The host does not."""
+        event = call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        try:
+            call(cu.cuEventRecord, event, first)
+            call(cu.cuStreamWaitEvent, second, event, 0)
+        finally:
+            call(cu.cuEventDestroy, event)
+
+    def hold(self, owners: Any, stream: int) -> None:
+        """Keep `owners` alive until `let_go` finds that the stream has done what it has now."""
+        event = call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._held.append((event, owners))
+        call(cu.cuEventRecord, event, stream)
+
+    def let_go(self) -> None:
+        if not self._held:
+            return
+        with self.outside_capture():
+            for _ in range(len(self._held)):  # each step is one atomic operation, since other threads do this too
+                try:
+                    event, owners = self._held.popleft()
+                except IndexError:
+                    return
+                (status,) = cu.cuEventQuery(event)
+                if status == cu.CUresult.CUDA_ERROR_NOT_READY:
+                    self._held.appendleft((event, owners))
+                    return
+                call(cu.cuEventDestroy, event)
+                if status:
+                    raise failure("cuEventQuery", status)
+
+
+def _create_pool(ordinal: int) -> Any:
+    """The default pool gives its memory back at each synchronisation, and its settings are the whole process's."""
+    properties = cu.CUmemPoolProps()
+    properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = ordinal
+    pool = call(cu.cuMemPoolCreate, properties)
+    threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call(cu.cuMemPoolSetAttribute, pool, threshold, cu.cuuint64_t(2**64 - 1))
+    return pool
