@@ -13,7 +13,7 @@ from tilefoundry_cuda.emulator.scalars import integer
 from tilefoundry_cuda.emulator.steps import Operand
 from tilefoundry_cuda.emulator.syntax import elements
 
-_TYPES = ("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8", "f32", "s32")  # as in runtime/mma.c
+_TYPES = ("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8", "f32", "s32", "s32.satfinite")  # as in runtime/mma.c
 _BYTES = {"f16": 2, "bf16": 2, "tf32": 4, "e4m3": 1, "e5m2": 1, "s8": 1, "u8": 1}
 _WGMMA_SHAPES = tuple(f"m64n{n}k{k}" for k in (16, 8, 32) for n in range(8, 257, 8))
 
@@ -50,13 +50,13 @@ def _types(modifiers: Modifiers) -> tuple[str, str, str]:
     d, a, b = modifiers.need("f32", "f16", "s32"), modifiers.need(*_BYTES), modifiers.need(*_BYTES)
     if (a != b and (_BYTES[a], _BYTES[b]) != (1, 1)) or len({d == "s32", a[1] == "8", b[1] == "8"}) > 1:
         raise Untranslatable(f"the emulator does not know a product of .{a} and .{b} into .{d}")
-    return d, a, b
+    return f"{d}.satfinite" if d == "s32" and modifiers.has("satfinite") else d, a, b
 
 
 def _mma(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
     _collective(modifiers, "row", "col")
     types = d_type, a_type, _ = _types(modifiers)
-    modifiers.need(d_type)
+    modifiers.need(d_type[:3])
     shapes = [f"m16n8k{row_bytes // _BYTES[a_type]}" for row_bytes in (16, 32)]
     b_count, d_count = shapes.index(modifiers.need(*shapes)) + 1, 2 if d_type == "f16" else 4
     d, a, b, c = operands
@@ -83,7 +83,7 @@ def _warpgroup_product(builder: Builder, modifiers: Modifiers, operands: list[st
     d, a, b, keep, *rest = operands
     in_registers, flags = a[0] == "{", [integer(flag) for flag in rest]
     scales, transposes = flags[:2], flags[2:]
-    if len(scales) != 2 * (d_type != "s32") or len(transposes) != (2 - in_registers) * (_BYTES[a_type] == 2):
+    if len(scales) != 2 * (d_type[0] == "f") or len(transposes) != (2 - in_registers) * (_BYTES[a_type] == 2):
         raise Malformed("this wgmma has the wrong number of operands")
     if not set(scales) <= {1, -1} or not set(transposes) <= {0, 1}:
         raise Malformed("a wgmma's scales are 1 or -1, and its transposes 0 or 1")

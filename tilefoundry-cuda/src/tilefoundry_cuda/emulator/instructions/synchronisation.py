@@ -49,9 +49,14 @@ def _vote(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
 
 def _reduce(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
     result, value, members = operands
-    mode, of_type = _mode(modifiers, "add", "min", "max", "and", "or", "xor"), modifiers.need("u32", "s32", "b32")
-    registers = builder.target(result, of_type), builder.source(value, of_type)
-    builder.emit("reduce", _members(builder, modifiers, members), mode, int(of_type == "s32"), *registers)
+    mode = _mode(modifiers, "add", "min", "max", "and", "or", "xor")
+    of_type = modifiers.need("u32", "s32", "b32", "f32")
+    source, domain = builder.source(value, of_type), int(of_type == "s32")
+    if of_type == "f32":
+        domain = 2 + modifiers.has("NaN")
+        if modifiers.has("abs"):
+            source = builder.compute("abs.f32", builder.scratch(of_type), source)
+    builder.emit("reduce", _members(builder, modifiers, members), mode, domain, builder.target(result, of_type), source)
 
 
 def _match(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:

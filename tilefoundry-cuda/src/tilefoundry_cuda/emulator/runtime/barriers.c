@@ -33,33 +33,37 @@ static void deliver_votes(warp *w, const named_barrier *b, u32 lanes) {
   }
 }
 
-/* A warp counts once all its living lanes have arrived. */
-static void release_barrier(machine *m, named_barrier *b) {
-  u32 complete = 0;
-  for (int index = 0; index < m->warp_count; index++)
-    complete |= (u32)(b->arrived[index] && !(m->warps[index].alive & ~b->arrived[index])) << index;
-  if (b->expected) {
-    if ((u32)COUNT(complete) < b->expected) return;
-  } else {
-    for (int index = 0; index < m->warp_count; index++)
-      if (m->warps[index].alive && !(complete >> index & 1)) return;
-    join(m, b->gathered, m->exited);
+/* A warp counts each time that all its living lanes have arrived. */
+static bool count_warps(machine *m, named_barrier *b) {
+  u32 living = 0;
+  for (int index = 0; index < m->warp_count; index++) {
+    u32 alive = m->warps[index].alive;
+    living |= (u32)(alive != 0) << index;
+    if (!b->arriving[index] || alive & ~b->arriving[index]) continue;
+    b->arriving[index] = 0;
+    b->counted |= 1u << index;
+    b->arrivals++;
   }
+  return b->arrivals >= (b->expected ? b->expected : (u32)COUNT(living | b->counted));
+}
+
+static void release_barrier(machine *m, named_barrier *b) {
+  if (!count_warps(m, b)) return;
+  if (!b->expected) join(m, b->gathered, m->exited);
   u32 stragglers = 0;
   for (int index = 0; index < m->warp_count; index++) {
     warp *w = &m->warps[index];
-    if (complete >> index & 1) {
-      if (b->voters) deliver_votes(w, b, b->waiting[index]);
-      adopt(w, b->waiting[index], b->gathered);
-      w->blocked &= ~b->waiting[index];
-      b->arrived[index] = b->waiting[index] = 0;
-    }
-    stragglers |= b->arrived[index];
+    u32 released = b->waiting[index] & ~b->arriving[index];
+    if (b->voters) deliver_votes(w, b, released);
+    adopt(w, released, b->gathered);
+    w->blocked &= ~released;
+    b->waiting[index] &= ~released;
+    stragglers |= b->arriving[index];
   }
   knowledge *carried = stragglers ? new_knowledge(m, b->gathered) : NULL;
   forget(m, b->gathered, 1);
   b->gathered = carried;
-  b->votes = b->voters = 0;
+  b->counted = b->arrivals = b->votes = b->voters = 0;
 }
 
 /* o: mode, barrier, threads or -1, and for a reduction its result and predicate. */
@@ -76,10 +80,9 @@ HANDLER(barrier) {
   if (b->gathered && b->expected != expected)
     fail(w, lane, "barrier", "barrier %u is given %u threads here, but %u by a warp that has already arrived", id, threads,
          32 * (b->expected ? b->expected : m->warp_count));
-  if (b->arrived[w->index] & mask) fail(w, lane, "barrier", "this warp arrives at barrier %u twice before it completes", id);
   if (!b->gathered) b->gathered = new_knowledge(m, NULL);
   b->expected = expected;
-  b->arrived[w->index] |= mask;
+  b->arriving[w->index] |= mask;
   release(w, mask, b->gathered);
   if (o[0] >= BARRIER_POPC) b->votes += COUNT(lanes_true(w, o[4]) & mask), b->voters += COUNT(mask);
   if (o[0] != BARRIER_ARRIVE) {
@@ -95,7 +98,7 @@ HANDLER(exit_threads) {
   w->alive &= ~mask;
   w->converging = 0; /* they may have been waiting for these lanes */
   m->live_warps -= !w->alive;
-  m->round_progressed = true;
+  note_progress(m);
   if (m->launch->shared_end > SHARED_START) release(w, mask, m->exited);
   if (w->syncing) release_warp_barriers(w);
   for (named_barrier *b = m->barriers; b < m->barriers + NAMED_BARRIERS; b++)

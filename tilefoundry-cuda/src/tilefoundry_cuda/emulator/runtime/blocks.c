@@ -98,7 +98,8 @@ static void start_block(machine *m) {
   forget(m, nothing, 1);
   reset_shadow(m);
   memset(m->local, 0, m->threads * m->launch->local_bytes);
-  m->mbarrier_count = m->deferred_arrivals.count = m->turn = m->idle_rounds = 0;
+  m->mbarrier_count = m->deferred_arrivals.count = m->turn = m->idle_rounds = m->probed_rounds = 0;
+  m->next_probe = m->steps + PROBE_STEPS;
   m->live_warps = m->warp_count;
   m->running = true;
 }

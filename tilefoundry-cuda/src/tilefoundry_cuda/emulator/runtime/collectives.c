@@ -54,22 +54,36 @@ HANDLER(vote) {
 
 enum { REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
 
-/* o: members, operation, whether signed, result, value. */
+/* A float as an integer that orders the same way. Applied twice, it changes nothing. */
+INLINE s32 ordered(u32 bits) { return bits >> 31 ? bits ^ 0x7fffffff : bits; }
+
+static s64 combine(int operation, s64 a, s64 b) {
+  switch (operation) {
+    case REDUCE_ADD: return a + b;
+    case REDUCE_MIN: return MIN(a, b);
+    case REDUCE_MAX: return MAX(a, b);
+    case REDUCE_AND: return a & b;
+    case REDUCE_OR: return a | b;
+    default: return a ^ b;
+  }
+}
+
+enum { OF_UNSIGNED, OF_SIGNED, OF_FLOATS, OF_FLOATS_AND_NANS };
+
+/* o: members, operation, what it is of, result, value. */
 HANDLER(reduce) {
+  bool floats = o[2] >= OF_FLOATS;
   for (u32 rest = mask = assembled(w, o[0], mask), members; rest; rest &= ~members) {
     members = get(w, o[0], FIRST(rest)) & mask;
     s64 total = 0;
+    int numbers = 0;
     EACH_LANE(lane, members) {
-      s64 value = o[2] ? (s64)(s32)get(w, o[4], lane) : (s64)get(w, o[4], lane);
-      switch (lane == FIRST(members) ? REDUCE_ADD : o[1]) {
-        case REDUCE_ADD: total += value; break;
-        case REDUCE_MIN: total = MIN(total, value); break;
-        case REDUCE_MAX: total = MAX(total, value); break;
-        case REDUCE_AND: total &= value; break;
-        case REDUCE_OR: total |= value; break;
-        default: total ^= value;
-      }
+      u32 bits = get(w, o[4], lane);
+      if (floats && from_f32(bits) != from_f32(bits)) continue;
+      s64 value = floats ? (s64)ordered(bits) : o[2] == OF_SIGNED ? (s64)(s32)bits : (s64)bits;
+      total = numbers++ ? combine(o[1], total, value) : value;
     }
+    if (floats) total = numbers < (o[2] == OF_FLOATS ? 1 : COUNT(members)) ? 0x7fffffff : ordered(total);
     EACH_LANE(lane, members) put(w, o[3], lane, total);
   }
 }

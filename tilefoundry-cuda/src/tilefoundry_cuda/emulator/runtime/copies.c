@@ -72,7 +72,7 @@ HANDLER(copy_arrive) {
     if (o[3]) b->pending += COUNT(same);
     deferred_arrival *added = append(w->m, &w->m->deferred_arrivals, sizeof(deferred_arrival));
     *added = (deferred_arrival){w, b, same, w->copies_issued, w->step};
-    w->m->round_progressed = true;
+    note_progress(w->m);
   }
 }
 

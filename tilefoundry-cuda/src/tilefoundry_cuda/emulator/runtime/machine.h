@@ -52,6 +52,7 @@ typedef struct {
   u32 blocked;    /* until another thread releases them */
   u32 converging; /* until more lanes reach their step */
   u32 yielded;    /* until the warp's next turn */
+  u32 polling;    /* those that yielded because an mbarrier's phase was not over */
   u32 resume[32];
   u32 syncing, sync_masks[32];
   u32 time;
@@ -65,8 +66,10 @@ typedef struct {
 } warp;
 
 typedef struct {
-  u32 arrived[32], waiting[32];
-  u32 expected, votes, voters; /* `expected` is in warps, and 0 for the whole block */
+  u32 arriving[32], waiting[32]; /* by warp: lanes whose warp is not counted yet, and lanes that are blocked */
+  u32 counted, arrivals;         /* a mask of warps, and how many times they were counted */
+  u32 expected;                  /* in warps, or 0 for the whole block */
+  u32 votes, voters;
   knowledge *gathered;
 } named_barrier;
 
@@ -92,7 +95,9 @@ struct machine {
   s64 block, steps, slice_end;
   int threads, warp_count, live_warps, turn;
   bool round_ran, round_progressed, poll_failed;
-  u32 idle_rounds;
+  u32 idle_rounds, probed_rounds;
+  s64 next_probe;
+  u64 effects, probed_state; /* `effects` counts changes to anything but registers */
   warp *warps;
   u8 *shared, *local;
   const tf_region *recent_region;
@@ -181,6 +186,8 @@ OUTLINE void *allocate(machine *m, size_t bytes) {
   *entry = checked(m, malloc(bytes + 64));
   return (void *)(((uintptr_t)*entry + 63) & ~(uintptr_t)63);
 }
+
+INLINE void note_progress(machine *m) { m->round_progressed = true, m->effects++; }
 
 /* Takes lanes out of the running group. */
 OUTLINE void leave(warp *w, u32 lanes, u32 resume) {

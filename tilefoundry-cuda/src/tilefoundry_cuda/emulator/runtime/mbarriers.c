@@ -38,7 +38,7 @@ OUTLINE mbarrier *use_mbarrier(warp *w, const int64_t *o, u32 lanes, u32 *same) 
 INLINE int mbarrier_agent(const machine *m, const mbarrier *b) { return m->mbarrier_agents + (b - m->mbarriers); }
 
 static void advance_phase(machine *m, mbarrier *b) {
-  m->round_progressed = true;
+  note_progress(m);
   if (b->pending || b->bytes) return;
   b->pending = b->expected;
   b->gathered->times[mbarrier_agent(m, b)] = ++b->phase;
@@ -135,6 +135,6 @@ HANDLER(mbarrier_test) {
   }
   if (!failed) return;
   leave(w, failed, w->step + 1);
-  w->yielded |= failed;
+  w->yielded |= failed, w->polling |= failed;
   m->poll_failed = true;
 }

@@ -161,6 +161,7 @@ HANDLER(load_parameter) {
 HANDLER(store) {
   u64 addresses[32];
   int bytes = o[3], elements = o[4], size = bytes * elements;
+  w->m->effects++;
   addresses_of(w, o + 1, addresses);
   for (u32 rest = mask, lanes; rest; rest &= ~lanes) {
     int space = o[0];
@@ -203,6 +204,7 @@ HANDLER(atomic) {
       put(w, o[6], lane, read_element(place, size, false));
       ((handler)o[4])(w, o + 5, 1u << lane);
       u64 updated = get(w, o[5], lane);
+      w->m->effects += memcmp(place, &updated, size) != 0;
       memcpy(place, &updated, size);
     }
   }

@@ -1,6 +1,6 @@
 /* ldmatrix, stmatrix and mma.sync. Lane l of a fragment is in group l / 4, at position l % 4. */
 
-enum { F16, BF16, TF32, E4M3, E5M2, S8, U8, F32, S32 }; /* as in instructions/matrix.py */
+enum { F16, BF16, TF32, E4M3, E5M2, S8, U8, F32, S32, S32_SATURATED }; /* as in instructions/matrix.py */
 
 INLINE int element_bytes(int type) { return type == TF32 ? 4 : type <= BF16 ? 2 : 1; }
 
@@ -60,7 +60,9 @@ OUTLINE void accumulate(warp *w, int type, const int64_t *d, const int64_t *c, f
       for (int lane = 0; lane < 32; lane++) sum[lane] = to_f32(from_f32(sum[lane]) + p[2 * lane]);
     else
       EACH_LANE(lane, ALL_LANES) {
-        if (type == S32) sum[lane] += (s32)p[2 * lane];
+        s64 whole = type == F16 ? 0 : (s32)sum[lane] + (s64)p[2 * lane];
+        if (type == S32) sum[lane] = whole;
+        else if (type == S32_SATURATED) sum[lane] = MIN(MAX(whole, INT32_MIN), INT32_MAX);
         else sum[lane] = to_f16(from_f16(sum[lane]) + p[2 * lane]) | to_f16(from_f16(sum[lane] >> 16) + p[2 * lane + 1]) << 16;
       }
   }

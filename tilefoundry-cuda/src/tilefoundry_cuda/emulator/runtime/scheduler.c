@@ -6,6 +6,8 @@
 enum {
   SLICE_STEPS = 1 << 19, /* after this many a loop lets others run, in case it is waiting for them */
   IDLE_ROUNDS = 4096,    /* this many rounds of nothing but failed mbarrier tests are a deadlock */
+  PROBE_STEPS = 1 << 22, /* how often to look for a loop that changes nothing */
+  PROBE_ROUNDS = 8,      /* the longest such loop that is found */
 };
 
 /* o: target. */
@@ -57,7 +59,7 @@ static void choose_group(warp *w, u32 ready) {
 static void take_turn(warp *w) {
   machine *m = w->m;
   const tf_step *steps = m->launch->steps;
-  w->yielded = 0;
+  w->yielded = w->polling = 0;
   if (!ready_lanes(w)) return;
   m->slice_end = m->steps + SLICE_STEPS;
   m->poll_failed = false;
@@ -81,7 +83,7 @@ static __attribute__((cold)) void fail_deadlock(machine *m) {
   warp *first = NULL;
   u32 previous = ~0u;
   for (warp *w = m->warps; w < m->warps + m->warp_count; w++) EACH_LANE(lane, w->alive) {
-    u32 step = w->resume[lane] - !(w->converging >> lane & 1), length = strlen(places);
+    u32 step = w->resume[lane] - ((w->blocked | w->polling) >> lane & 1), length = strlen(places);
     if (step == previous) continue;
     if (length < sizeof places - 64)
       snprintf(places + length, sizeof places - length, "%sfrom thread %u at @%u", first ? "; " : "", w->first_thread + lane, step);
@@ -91,9 +93,29 @@ static __attribute__((cold)) void fail_deadlock(machine *m) {
   fail(first, FIRST(first->alive), "deadlock", "every thread that has not exited is waiting: %s", places);
 }
 
+static u64 hash_state(const machine *m) {
+  u64 hash = m->effects;
+  for (const warp *w = m->warps; w < m->warps + m->warp_count; w++) {
+    const u64 *words = (const u64 *)w->registers;
+    for (s64 index = 0; index < m->launch->lasting_bytes / 8; index++) hash = (hash ^ hash >> 29 ^ words[index]) * 0x9e3779b97f4a7c15;
+    for (int lane = 0; lane < 32; lane++) hash = (hash ^ hash >> 29 ^ w->resume[lane]) * 0x9e3779b97f4a7c15;
+  }
+  return hash;
+}
+
+/* A block that comes back to a state that it was in will do so for ever, as when it spins on a flag that nobody sets. */
+static bool repeats_itself(machine *m) {
+  if (m->steps < m->next_probe) return false;
+  u64 state = hash_state(m);
+  if (!m->probed_rounds++) m->probed_state = state;
+  else if (state == m->probed_state) return true;
+  if (m->probed_rounds > PROBE_ROUNDS) m->probed_rounds = 0, m->next_probe = m->steps + PROBE_STEPS;
+  return false;
+}
+
 static void end_round(machine *m) {
   m->idle_rounds = m->round_progressed ? 0 : m->idle_rounds + 1;
-  if (!m->round_ran || m->idle_rounds > IDLE_ROUNDS) fail_deadlock(m);
+  if (!m->round_ran || m->idle_rounds > IDLE_ROUNDS || repeats_itself(m)) fail_deadlock(m);
   m->round_ran = m->round_progressed = false;
   m->turn = 0;
 }

@@ -4,8 +4,9 @@
  * splits it, so that wide accesses stay cheap and narrow ones exact.
  */
 
-enum { UNWRITTEN, STORED, COPIED, IN_FLIGHT, MBARRIER, UPDATED }; /* UPDATED has atomics among its visits */
-enum { READER, CO_WRITER, UPDATER };                              /* a co-writer stored the value that was there */
+/* STORED is by a thread or its cp.async, and COPIED by the async proxy. UPDATED has atomics among its visits. */
+enum { UNWRITTEN, STORED, COPIED, IN_FLIGHT, MBARRIER, UPDATED };
+enum { READER, CO_WRITER, UPDATER }; /* a co-writer stored the value that was there */
 
 /* Accesses by agents `agent + lane`, for each lane in `lanes`. */
 typedef struct {
@@ -199,6 +200,6 @@ OUTLINE void shadow_write(const accessor *a, u32 start, u32 size, int state, con
 OUTLINE void shadow_land(machine *m, u32 address, u32 size, int agent, u32 time) {
   for (u32 end = address + size, stride = cell_size(m, address, size); address < end; address += stride) {
     cell *c = cell_at(m, address);
-    c->state = COPIED, c->agent = agent, c->time = time;
+    c->state = agent < m->warp_agents ? STORED : COPIED, c->agent = agent, c->time = time;
   }
 }

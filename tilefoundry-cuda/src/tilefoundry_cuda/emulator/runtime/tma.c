@@ -112,7 +112,7 @@ HANDLER(bulk_load) {
     accessor a = thread_accessor(w, lane);
     for (u32 at = 0; at < c.bytes; at += 16) shadow_write(&a, swizzled(c.shared + at, c.map.swizzle), 16, IN_FLIGHT, NULL);
     *(bulk_copy *)append(w->m, &w->m->bulk_loads, sizeof c) = c;
-    w->m->round_progressed = true;
+    note_progress(w->m);
   }
 }
 
