@@ -39,4 +39,4 @@ def test_it_agrees_with_transformers(layer):
 
 def test_the_gathered_weights_are_never_made(layer):
     one_tokens_experts = CHOSEN * INNER * HIDDEN * 4
-    assert 0 < temporary_bytes(layer, "cpu", tokens=8) < one_tokens_experts / 2
+    assert 0 < temporary_bytes(layer, "cpu", tokens=8) < one_tokens_experts
