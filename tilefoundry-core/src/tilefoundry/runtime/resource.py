@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilefoundry.ir.types import DType
-from tilefoundry.utils.arrays import Array, as_array
+from tilefoundry.utils.arrays import Array, as_array, is_on_device
 from tilefoundry.utils.errors import ArgumentError, ResourceError, suggest
 
 _STORED_DTYPES = {dtype.name.upper(): dtype for dtype in DType}
@@ -36,7 +36,7 @@ class _Renaming:
 
 
 class DictResource(_Renaming):
-    """Weights in a mapping of NumPy arrays or torch tensors."""
+    """Weights in a mapping of NumPy arrays or torch tensors. One on a device is copied to the host when it is read."""
 
     def __init__(self, data: Mapping[str, Any], prefix: str = "", alias: Mapping[str, str] | None = None) -> None:
         if not isinstance(data, Mapping):
@@ -45,12 +45,19 @@ class DictResource(_Renaming):
         self._data = data
 
     def describe(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        value = self._data[self._stored_name(name, self._data)]
+        if is_on_device(value):
+            return tuple(value.shape), self._array(value.new_empty(0, device="cpu"), name).dtype
         array = self.read(name)
         return array.shape, array.dtype
 
     def read(self, name: str) -> Array:
+        value = self._data[self._stored_name(name, self._data)]
+        return self._array(value.cpu() if is_on_device(value) else value, name)
+
+    def _array(self, value: Any, name: str) -> Array:
         try:
-            return as_array(self._data[self._stored_name(name, self._data)], f"the weight {name!r}")
+            return as_array(value, f"the weight {name!r}")
         except ArgumentError as error:
             raise ResourceError(error.message, fix=error.fix) from None
 

@@ -36,6 +36,11 @@ def has_torch_tensor(values: Iterable[object]) -> bool:
     return torch is not None and any(isinstance(value, torch.Tensor) for value in values)
 
 
+def is_on_device(value: Any) -> bool:
+    """Whether it is a torch tensor whose elements are outside host memory."""
+    return has_torch_tensor((value,)) and not (value.is_cpu or value.is_meta)
+
+
 def as_array(value: Any, name: str) -> Array:
     """An array over the same memory as `value`, the argument called `name`."""
     if isinstance(value, np.ndarray | np.generic):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,7 +38,7 @@ class Allocation:
     def __init__(self, gpu: Gpu, size: int) -> None:
         with gpu.outside_capture():
             self.address = int(call(cu.cuMemAlloc, max(size, 1)))
-        gpu.release_with(self, cu.cuMemFree, self.address)
+        gpu.release_with(self, [(cu.cuMemFree, self.address)])  # which waits for the kernels that may use it
 
 
 class Gpu:
@@ -48,6 +49,7 @@ class Gpu:
         self.context = call(cu.cuDevicePrimaryCtxRetain, call(cu.cuDeviceGet, model.ordinal))
         self.captured: set[Any] = set()  # a graph may be replayed at any time, so what it points to is never freed
         self._held: deque[tuple[Any, Any]] = deque()
+        self._unreleased: deque[Sequence[tuple[Any, ...]]] = deque()
         with self.outside_capture():
             self.stream = int(call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
             self.pool = _create_pool(model.ordinal)
@@ -73,14 +75,25 @@ class Gpu:
             finally:
                 call(cu.cuThreadExchangeStreamCaptureMode, mode)
 
-    def release_with(self, owner: object, function: Any, *args: Any) -> None:
-        """Call a function of the driver when `owner` goes, which may be on any thread and during a capture."""
-        weakref.finalize(owner, self._release, function, args).atexit = False
+    def release_with(self, owner: object, calls: Sequence[tuple[Any, ...]]) -> None:
+        """Make some calls of the driver, as the list is by then, when `owner` goes. That may be on any thread."""
+        weakref.finalize(owner, self._release, calls).atexit = False
 
-    def _release(self, function: Any, args: tuple[Any, ...]) -> None:
+    def _release(self, calls: Sequence[tuple[Any, ...]]) -> None:
         if is_usable():
+            self._unreleased.append(calls)
+            self._release_all()
+
+    def _release_all(self) -> None:
+        """Freeing waits for the GPU, so it is put off during a capture that the garbage collector has interrupted."""
+        while self._unreleased and not _library_is_capturing():
+            try:
+                calls = self._unreleased.popleft()
+            except IndexError:  # another thread took it
+                return
             with self.outside_capture():
-                call(function, *args)
+                for each in calls:
+                    call(*each)
 
     def order(self, first: int, second: int) -> None:
         """What is queued on the stream `second` from now on waits for what `first` has now. The host does not."""
@@ -98,6 +111,8 @@ class Gpu:
         call(cu.cuEventRecord, event, stream)
 
     def let_go(self) -> None:
+        """Drop what is no longer in use."""
+        self._release_all()
         if not self._held:
             return
         with self.outside_capture():
@@ -113,6 +128,14 @@ class Gpu:
                 call(cu.cuEventDestroy, event)
                 if status:
                     raise failure("cuEventQuery", status)
+
+
+def _library_is_capturing() -> bool:
+    """The driver can say whether one stream is being captured, but not whether any is."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        return True
+    return bool(cupy and current_ordinal() is not None and cupy.cuda.get_current_stream().is_capturing())
 
 
 def _create_pool(ordinal: int) -> Any:

@@ -19,11 +19,15 @@ WORKSPACE_ALIGNMENT = 256
 
 @attrs.frozen(repr=False)
 class Binaries:
-    """One version of a compiled function: its kernels as PTX and as machine code, and the text that launches them."""
+    """One version of a compiled function: its kernels as PTX and as machine code, and the text that launches them.
+
+    `log` is the assembler's account of each kernel's registers and spills.
+    """
 
     ptx: str
     cubin: bytes
     host: str
+    log: str
 
 
 class Invocation(NamedTuple):
@@ -36,8 +40,8 @@ class Invocation(NamedTuple):
 
 class CudaExecutable:
     def __init__(self, linked: Linked) -> None:
-        files = linked.binaries
-        self.binaries = Binaries(files["ptx"].rstrip(b"\0").decode(), files["cubin"], files["host"].decode())
+        ptx, host, log = (linked.binaries.get(name, b"").decode() for name in ("ptx", "host", "log"))
+        self.binaries = Binaries(ptx, linked.binaries["cubin"], host, log)
         self.program = Program(self.binaries.host)
 
     def bind(

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from tilefoundry.utils.arrays import Array
-from tilefoundry_cuda.runtime.driver import call, cu, failure
+from tilefoundry_cuda.runtime.driver import cu, failure
 from tilefoundry_cuda.runtime.program import FAILURES, SCRATCH, Batch, Pointer, TensorMap
+from tilefoundry_cuda.runtime.tensor_maps import MAP_WORDS, encoded
 
 _WORD = 8  # bytes; every parameter is a whole number of words
-_MAP_WORDS = 16
-_MAP_TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}  # a copy that fills with zero needs only the size
-_SWIZZLES = {0: "NONE", 32: "32B", 64: "64B", 128: "128B"}
-_MOST_MAPS = 1 << 13  # the encoded maps that are kept: a large model's, at a few sets of addresses
 
 
 class Launches:
@@ -69,7 +63,7 @@ class Launches:
         self._words[self._places] = np.array(addresses, np.int64)[self._sources] + self._offsets
         for place, source, spec in self._maps:
             if before is None or before[source] != addresses[source]:
-                self._words[place : place + _MAP_WORDS] = _encoded(addresses[source], spec)
+                self._words[place : place + MAP_WORDS] = encoded(addresses[source], spec)
         self._addresses = addresses
 
     def _pointer_word(self, pointer: Pointer, place: int) -> int:
@@ -80,27 +74,6 @@ class Launches:
 
     def _map_words(self, spec: TensorMap, place: int) -> list[int]:
         if spec.pointer.base in self._fixed:
-            return _encoded(self._fixed[spec.pointer.base], spec).tolist()  # type: ignore[no-any-return]
+            return encoded(self._fixed[spec.pointer.base], spec).tolist()  # type: ignore[no-any-return]
         self._maps.append((place, self._moving[spec.pointer.base], spec))
-        return [0] * _MAP_WORDS
-
-
-@lru_cache(maxsize=_MOST_MAPS)
-def _encoded(base: int, spec: TensorMap) -> Array:
-    """The driver's axes run from the innermost out, and it takes no stride for that one."""
-    encoded = call(
-        cu.cuTensorMapEncodeTiled,
-        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_MAP_TYPES[spec.itemsize]}"),
-        len(spec.shape),
-        base + spec.pointer.offset,
-        [cu.cuuint64_t(size) for size in reversed(spec.shape)],
-        # With none at all, the bindings would pass a null pointer.
-        [cu.cuuint64_t(stride) for stride in reversed(spec.strides[:-1] or (0,))],
-        [cu.cuuint32_t(size) for size in reversed(spec.box)],
-        [cu.cuuint32_t(1) for _ in spec.box],
-        cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[spec.swizzle]}"),
-        cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-        cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-    )
-    return np.frombuffer(ctypes.string_at(encoded.getPtr(), _MAP_WORDS * _WORD), np.int64)
+        return [0] * MAP_WORDS

@@ -30,19 +30,22 @@ class Module:
                     fix="compile for a target whose document describes this GPU",
                 )
         image = binaries.cubin if gpu.model.runs_cubin(capability) else binaries.ptx.encode() + b"\0"
+        self._releases: list[tuple[Any, ...]] = []
+        gpu.release_with(self, self._releases)
         with gpu.outside_capture():
+            # Unloading need not wait for running kernels. Freeing does, and unlike synchronising spoils no capture.
+            self._releases.append((cu.cuMemFree, call(cu.cuMemAlloc, 1)))
             self.failures_address, memory = self._mapped(len(program.failures) * RECORD_BYTES)
             self.failures = FailureRecords(program.failures, memory)
             handle = call(cu.cuModuleLoadData, image)
-            gpu.release_with(self, cu.cuModuleUnload, handle)
-            gpu.release_with(self, cu.cuMemPoolTrimTo, gpu.pool, 0)
+            self._releases += [(cu.cuModuleUnload, handle), (cu.cuMemPoolTrimTo, gpu.pool, 0)]
             self.functions = {name: _function(handle, name, size) for name, size in program.shared_bytes.items()}
 
     def _mapped(self, size: int) -> tuple[int, Any]:
         if not size:
             return 0, np.empty(0, np.uint8)
         address = int(call(cu.cuMemHostAlloc, size, cu.CU_MEMHOSTALLOC_DEVICEMAP))
-        self.gpu.release_with(self, cu.cuMemFreeHost, address)
+        self._releases.append((cu.cuMemFreeHost, address))
         memory = np.asarray((ctypes.c_uint8 * size).from_address(address))
         return int(call(cu.cuMemHostGetDevicePointer, address, 0)), memory
 
