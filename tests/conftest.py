@@ -11,12 +11,27 @@ pytest.register_assert_rewrite("tests.support")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the CUDA tests on this machine's GPU, and not emulated")
+    parser.addoption("--every-gpu", action="store_true", help="emulate every CUDA test on every architecture")
     parser.addoption(
         "--foreign", action="store_true", help="run the CPU's kernel tests on the ISAs that the host lacks"
     )
     parser.addoption(
         "--programs", type=int, default=0, help="how many random programs to compile, if not the usual few"
     )
+
+
+def pytest_configure(config):
+    from tests.support import programs
+
+    programs.ON_DEVICE = config.getoption("--gpu")
+    config.addinivalue_line("markers", "gpu: needs a real GPU, and so --gpu")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--gpu"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,6 +12,7 @@ from tests.support.programs import (
     assert_round_trip,
     assert_tir_round_trips,
     check,
+    compiled,
     fenced,
     inputs_for,
     kinds,
@@ -37,7 +38,7 @@ def i32(*values):
 
 
 def compiled_on(target, body, *arrays, out=None):
-    return tilefoundry.compile(program(body, *arrays), target=target)(*arrays, out=out)
+    return compiled(program(body, *arrays), target)(*arrays, out=out)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -48,7 +49,7 @@ def test_compiled_code_matches_the_evaluator(target, name):
 
 @pytest.mark.parametrize("function", loop_programs.LOOPS, ids=lambda function: function.name)
 def test_loops_match_the_evaluator(target, function):
-    kernel = tilefoundry.compile(assert_round_trip(function), target=target)
+    kernel = compiled(assert_round_trip(function), target)
     assert_tir_round_trips(tilefoundry.lower(function, target=target))
     for size in (0, 1, 4, 6, 19):
         arrays = inputs_for([(param.type.shape, "f32") for param in function.params], {loop_programs.N: size})
@@ -60,7 +61,7 @@ def test_hand_written_tir(target, name):
     procedure, expected = prim_programs.PROCEDURES[name]
     context = PassContext(resolve_target(target))
     run_passes(procedure, context, PROCEDURE_PIPELINE, lambda _, result: verify(result.tir))
-    kernel = tilefoundry.compile(assert_round_trip(procedure), target=target)
+    kernel = compiled(assert_round_trip(procedure), target)
     for size in (0, 1, 13):
         *inputs, out = map(
             fenced, inputs_for([(each.type.shape, "f32") for each in procedure.params], {prim_programs.N: size})
@@ -171,7 +172,7 @@ def test_integer_division_floors_and_never_traps(target):
 def test_an_index_out_of_range_raises(target, body, indices):
     x = random_array((4, 3))
     function = program(body, x, indices)
-    kernel = tilefoundry.compile(function, target=target)
+    kernel = compiled(function, target)
     for run in (function, kernel):
         with pytest.raises(TileFoundryError, match="out of range"):
             run(x, indices)

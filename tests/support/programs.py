@@ -33,6 +33,14 @@ TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e
 TOLERANCES |= {"float8_e8m0fnu": 0, "float4_e2m1fn": 0}
 
 
+ON_DEVICE = False  # --gpu sets it
+
+
+def compiled(program, target, **settings):
+    """For the host, or else emulated, unless the tests are running on the device."""
+    return tilefoundry.compile(program, target=target, emulate=not ON_DEVICE, **settings)
+
+
 def typed(spec):
     """A shape, which is f32, or (shape, dtype), or an array."""
     if isinstance(spec, np.ndarray):
@@ -110,7 +118,7 @@ def check_function(target, function, specs=None, sizes=({},), weights=(), tolera
         if number in weights
     }
     loaded = as_module(function).load(DictResource(bound)) if weights else function
-    kernel = tilefoundry.compile(loaded, target=target)
+    kernel = compiled(loaded, target)
     assert_round_trip(function)
     assert_tir_round_trips(tilefoundry.lower(loaded, target=target))
     for each in sizes:

@@ -30,10 +30,14 @@ def walk_stmts(stmt: Stmt) -> Iterator[Stmt]:
 
 
 def buffers_of(stmt: Stmt) -> list[Buffer]:
-    """The buffers that a statement itself touches, leaving out those of the statements inside it."""
+    return [tile.buffer for tile in tiles_of(stmt)]
+
+
+def tiles_of(stmt: Stmt) -> list[Tile]:
+    """The tiles that a statement itself touches, leaving out those of the statements inside it."""
     fields = attrs.astuple(stmt, recurse=False)
     parts = (part for field in fields for part in (field if isinstance(field, tuple) else (field,)))
-    return [part.buffer for part in parts if isinstance(part, Tile)]
+    return [part for part in parts if isinstance(part, Tile)]
 
 
 def rewrite_stmts(stmt: Stmt, replace: Callable[[Stmt], Stmt | None]) -> Stmt:

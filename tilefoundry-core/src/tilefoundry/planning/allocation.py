@@ -11,8 +11,9 @@ import attrs
 
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction
+from tilefoundry.ir.tir.procedure import Parallel
 from tilefoundry.ir.tir.stmts import Allocate, For, Stmt, While
-from tilefoundry.ir.types.dim import Dim, highest, is_nonnegative, maximum
+from tilefoundry.ir.types.dim import Dim, ceildiv, highest, is_nonnegative, maximum
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import buffers_of, rewrite_stmts, walk_stmts
 from tilefoundry.utils.graph import unique
@@ -56,8 +57,8 @@ def _lifetimes(body: Stmt) -> list[_Lifetime]:
         if isinstance(stmt, Allocate):
             lifetimes[stmt.buffer] = _Lifetime(stmt, start, start)
         used = {buffer for buffer in buffers_of(stmt) if buffer in lifetimes}.union(*map(visit, stmt.children))
-        # A buffer from outside a loop lives through all of it, since the next trip may read it again.
-        if isinstance(stmt, For | While) or not stmt.children:
+        # A buffer from outside a loop lives through all of it, since the next trip, or thread, may read it again.
+        if isinstance(stmt, For | While | Parallel) or not stmt.children:
             end = next(clock)
             for buffer in used:
                 if lifetimes[buffer].start < start:
@@ -92,6 +93,14 @@ def _place(lifetimes: list[_Lifetime], offsets: dict[Buffer, Dim]) -> Dim:
             sizes[slot] = sizes[slot] if fitting else needed
         slot_of[lifetime.allocation.buffer] = slot
         heapq.heappush(busy, (lifetime.end, slot))
-    starts = list(itertools.accumulate(sizes, initial=0))
+    alignments = [1] * len(sizes)
+    for lifetime in lifetimes:
+        slot = slot_of[lifetime.allocation.buffer]
+        alignments[slot] = max(alignments[slot], lifetime.allocation.requirements.alignment)
+    starts: list[Dim] = []
+    end: Dim = 0
+    for size, alignment in zip(sizes, alignments, strict=True):
+        starts.append(ceildiv(end, alignment) * alignment)
+        end = starts[-1] + size
     offsets.update({buffer: starts[slot] for buffer, slot in slot_of.items()})
-    return starts[-1]
+    return end

@@ -51,10 +51,11 @@ class Candidate:
 
 
 class KernelFamily(abc.ABC):
-    """One way to run one kind of region."""
+    """One way to run one kind of region. One that `replaces_general` leaves that family only what it refuses."""
 
     name: ClassVar[str]
     kind: ClassVar[RegionKind]
+    replaces_general: ClassVar[bool] = False
 
     def size_breaks(self, target: Target) -> Iterable[int]:
         """The sizes from which on another plan may be better."""

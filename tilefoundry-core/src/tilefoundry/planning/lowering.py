@@ -14,6 +14,7 @@ from tilefoundry.ir.structured.form import delinearize
 from tilefoundry.ir.tir.builder import Names, StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction
+from tilefoundry.ir.tir.procedure import Parallel
 from tilefoundry.ir.tir.stmts import Allocate, CheckIndex, For, Let, Stmt
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Atom, Axis, Dim, atoms_of, product
@@ -98,7 +99,7 @@ def free_atoms(body: Stmt) -> list[Atom]:
     bound: set[Any] = set()
     dims = dims_in(body)
     for stmt in walk_stmts(body):
-        if isinstance(stmt, For):
+        if isinstance(stmt, For | Parallel):
             bound.add(stmt.axis)
             dims.append(stmt.axis.extent)
         elif isinstance(stmt, Let | CheckIndex):

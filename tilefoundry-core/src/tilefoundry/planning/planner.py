@@ -83,6 +83,8 @@ def _candidates(
     proposed: list[Candidate] = []
     reasons = []
     for family in families:
+        if family is families[-1] and any(each.family.replaces_general for each in proposed):
+            break
         answer = family.propose(region, target, sizes)
         if isinstance(answer, Refusal):
             reasons.append(f"\n  {family.name}: {answer.reason}")

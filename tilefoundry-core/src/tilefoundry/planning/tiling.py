@@ -32,6 +32,7 @@ from tilefoundry.ir.structured.scalar import (
 )
 from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Ramp, Tile
+from tilefoundry.ir.tir.procedure import Parallel
 from tilefoundry.ir.tir.stmts import Allocate, AllocationRequirements, CheckIndex, Let, Sequential
 from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Iota, Map, Reduce
 from tilefoundry.ir.types import DType
@@ -50,8 +51,10 @@ from tilefoundry.ir.types.dim import (
     minimum,
     product,
 )
+from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.gathering import Gatherer
+from tilefoundry.utils.errors import CompileError
 
 _T = TypeVar("_T")
 _SHORTEST_RUN = 3
@@ -94,6 +97,19 @@ class TileBuilder(StmtBuilder):
     def __init__(self, facts: TileFacts, fresh_name: Callable[[str], str]) -> None:
         super().__init__(fresh_name)
         self.facts = facts
+        self.in_threads = False
+
+    @contextmanager
+    def threads(self, thread: Axis) -> Iterator[None]:
+        """The block is run by each of the task's threads on its own, with registers for scratch."""
+        if self.in_threads:
+            raise CompileError("one mesh of threads is inside another", fix="make both of the same Topology")
+        facts = self.facts
+        self.facts, self.in_threads = attrs.evolve(facts, scratch=StorageKind.RMEM), True
+        with self.block() as body:
+            yield
+        self.facts, self.in_threads = facts, False
+        self.emit(Parallel(thread, Sequential.of(body)))
 
     def scratch(self, hint: str, dtype: DType, size: Dim) -> Buffer:
         buffer = Buffer(self.fresh_name(hint), dtype, self.facts.scratch)
@@ -154,7 +170,7 @@ class TileBuilder(StmtBuilder):
         parts = strided(load.offset, axes)
         if parts is None or (dense and parts[1][-1] != 1 and axes[-1].extent != 1):
             return None
-        return self._tile(self._read_indices(load, load, axes), axes)
+        return self._tile(self.read_indices(load, load, axes), axes)
 
     def staged(self, value: Scalar, windows: Windows, dtype: DType) -> Tile:
         """A dense tile of `value` in scratch."""
@@ -183,13 +199,13 @@ class TileBuilder(StmtBuilder):
         with ExitStack() as stack:
             for axis in axes:
                 stack.enter_context(self.when(axis.extent - 1))
-            self._resolve(list(axes), *self._read_indices((target, body), target, axes), combiner)
+            self._resolve(list(axes), *self.read_indices((target, body), target, axes), combiner)
 
     def _resolve(self, axes: list[Axis], target: Load, body: Scalar, combiner: Combiner | None) -> None:
         if body is _KEEP:
             return
         guard = _outermost_guard(body)
-        target, body = self._read_indices((target, body), (target, guard.condition if guard else body), axes)
+        target, body = self.read_indices((target, body), (target, guard.condition if guard else body), axes)
         guard = _outermost_guard(body)
         dims = [guard.condition] if guard else dims_in((target, body))
         tangled = [axis for axis in axes if any(_is_tangled(dim, axis, axes, guard is not None) for dim in dims)]
@@ -233,7 +249,7 @@ class TileBuilder(StmtBuilder):
 
     def _split_at(self, guard: Guard, axes: list[Axis], target: Load, body: Scalar, combiner: Combiner | None) -> None:
         """Emit each side of a guard that depends on at most one axis."""
-        inside, outside = (_decided(body, guard.condition, holds) for holds in (True, False))
+        inside, outside = (decided(body, guard.condition, holds) for holds in (True, False))
         axis = next((each for each in axes if each in atoms_of(guard.condition)), None)
         if axis is None:
             with self.block() as then:
@@ -254,7 +270,7 @@ class TileBuilder(StmtBuilder):
                 with self.when(window.size - 1):
                     self._resolve(own, *parts, combiner)
 
-    def _read_indices(self, record: _T, needed_by: object, axes: Collection[Axis]) -> _T:
+    def read_indices(self, record: _T, needed_by: object, axes: Collection[Axis]) -> _T:
         """Read and check, now, the indices in `needed_by` that are the same all over the tile."""
         while True:
             ready = [
@@ -344,7 +360,9 @@ def _outermost_guard(body: Scalar) -> Guard | None:
     return next((node for node in reversed(nodes_of(body)) if isinstance(node, Guard)), None)
 
 
-def _decided(body: Scalar, condition: Dim, holds: bool) -> Scalar:
+def decided(body: Scalar, condition: Dim, holds: bool) -> Scalar:
+    """`body` with one side in place of each guard on `condition`."""
+
     def decide(node: Scalar) -> Scalar:
         return node.args[0 if holds else 1] if isinstance(node, Guard) and node.condition == condition else node
 

@@ -18,10 +18,12 @@ class Target:
     """A device, and the architecture to generate code for. Each backend has a subclass.
 
     `levels` names the topologies of its machines, from the outermost in. With none, programs may use any.
+    `thread_level` is the one whose units are threads that run one task together, on a machine that has such.
     """
 
     backend: ClassVar[str]
     levels: ClassVar[tuple[str, ...]] = ()
+    thread_level: ClassVar[str | None] = None
     architecture: Architecture
     device: Device
 
@@ -45,6 +47,10 @@ class Target:
         """The hardware, in the terms that an algorithm has declared."""
         facts: _F = current_manager().registry("facts projection")[type(self), facts_type](self)
         return facts
+
+    def with_tf32(self) -> Self:
+        """The same machine, allowed to multiply f32 as tf32 if it can."""
+        return self
 
     def why_not_runnable(self) -> str | None:
         """What keeps code for this target from running on this machine, if anything does."""

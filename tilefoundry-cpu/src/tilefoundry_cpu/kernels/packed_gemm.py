@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tilefoundry.fusion.regions import ContractionRegion, RegionKind
-from tilefoundry.ir.structured import Scalar
-from tilefoundry.ir.structured.scalar import unconverted
+from tilefoundry.ir.structured.scalar import may_round_to
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import highest
 from tilefoundry.planning import (
@@ -49,7 +48,7 @@ class PackedGemm(KernelFamily):
             return Refusal(f"it sums in f32, not {region.accumulator}")
         simd, facts = target.as_facts(SimdFacts), target.as_facts(TileFacts)
         dtypes = [panel_dtype(rhs) for each in region.products for rhs in each.rhs]
-        uses_dot = simd.bf16_dot and set(dtypes) == {DType.bf16} and _is_bf16(region.lhs)
+        uses_dot = simd.bf16_dot and set(dtypes) == {DType.bf16} and may_round_to(region.lhs, DType.bf16)
         kernel = GemmKernelFamily(
             "prepacked" if can_prepack(region) else "packed", simd.panel_width, DType.bf16 if uses_dot else None
         )
@@ -67,13 +66,6 @@ class PackedGemm(KernelFamily):
 
     def lower(self, region: ContractionRegion, plan: GemmPlan | ParallelReductionPlan, lowering: Lowering) -> None:
         lower_gemm(region, plan, lowering, PanelGemm)
-
-
-def _is_bf16(x: Scalar) -> bool:
-    """Whether it is bf16 at some point of the conversions around it, so that rounding to that is allowed."""
-    while x.dtype is not DType.bf16 and x is not unconverted(x):
-        x = x.args[0]
-    return x.dtype is DType.bf16
 
 
 def _geometries(

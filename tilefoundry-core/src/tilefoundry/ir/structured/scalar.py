@@ -269,6 +269,13 @@ def unconverted(x: Scalar) -> Scalar:
     return x
 
 
+def may_round_to(x: Scalar, dtype: DType) -> bool:
+    """Whether it is `dtype` at some point of the conversions around it, so that rounding to that is allowed."""
+    while x.dtype is not dtype and x is not unconverted(x):
+        x = x.args[0]
+    return x.dtype is dtype
+
+
 def without_idle_casts(root: Scalar, is_rounded: Callable[[Any], bool]) -> Scalar:
     """Drop each cast of a load to its own dtype, if `is_rounded` says that the source holds no extra precision."""
 

@@ -85,6 +85,8 @@ class Instruction:
     """`lowerer` and `validator` see a call as one object, with an attribute for each operand and attribute.
 
     `validator` returns what is wrong, if anything is; it runs whenever a call is constructed.
+    `defaults` has the attributes and last scalars that a call may leave out. An instruction with `fragments` takes each
+    thread's share of its matrices; they are its layouts, and appear as attributes of its function under `T`.
     """
 
     name: str
@@ -94,12 +96,18 @@ class Instruction:
     attributes: Mapping[str, type] = attrs.field(factory=dict, hash=False)
     validator: Callable[[Any], str | None] | None = None
     doc: str = ""
+    defaults: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    fragments: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
 
     def __call__(self, *operands: Any, scope: ThreadScope | str | None = None, **attributes: Any) -> TensorCall:
         if isinstance(scope, str) and "." not in scope:
             scope = f"{self.scopes[0].backend}.{scope}"
-        absent = [None for operand in self.operands[len(operands) :] if operand.role == "workspace"]
-        return TensorCall(self.name, (*operands, *absent), scope or self.scopes[0], attributes)
+        rest = self.operands[len(operands) :]
+        absent = [
+            self.defaults.get(each.name) for each in rest if each.role == "workspace" or each.name in self.defaults
+        ]
+        given = {name: self.defaults[name] for name in self.attributes if name in self.defaults} | attributes
+        return TensorCall(self.name, (*operands, *absent), scope or self.scopes[0], given)
 
     def accepts(self, *operands: Any, **attributes: Any) -> bool:
         """Whether a call with these operands would be valid."""

@@ -77,7 +77,13 @@ def reduce(src: Any, dst: Any, axes: Any, kind: ReduceKind | str = "mean") -> No
 
 
 def mma(acc: Any, lhs: Any, rhs: Any, atom: Any = None) -> None:
-    """`acc += lhs @ rhs`, for matrices. `atom` is the instruction to use; by default the backend chooses."""
+    """`acc += lhs @ rhs`, for matrices. `atom` is the instruction to use; by default the backend chooses.
+
+    An atom that has fragment layouts takes each thread's share of the matrices.
+    """
+    if getattr(atom, "takes_fragments", False):
+        atom(acc, lhs, rhs)
+        return
     sums, left, right = (view_of(x, f"T.mma: {name}").tile for x, name in ((acc, "acc"), (lhs, "lhs"), (rhs, "rhs")))
     message = f"T.mma: {left.shape} @ {right.shape} is not {sums.shape}"
     if not len(sums.shape) == len(left.shape) == len(right.shape) == 2:

@@ -106,14 +106,15 @@ def declare_intrinsic(verifier: Any, writes: Iterable[str] | None) -> Intrinsic:
 
 def instruction_function(instruction: Instruction) -> Callable[..., None]:
     """`T.<backend>.tile.<name>`."""
-    plain = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    defaults = {each.name: None for each in instruction.operands if each.role == "workspace"}
+    defaults |= {**instruction.defaults, "scope": None}
+
+    def parameter(name: str, kind: Any) -> inspect.Parameter:
+        return inspect.Parameter(name, kind, default=defaults.get(name, inspect.Parameter.empty))
+
     signature = inspect.Signature(
-        [
-            inspect.Parameter(each.name, plain, default=None if each.role == "workspace" else inspect.Parameter.empty)
-            for each in instruction.operands
-        ]
-        + [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in instruction.attributes]
-        + [inspect.Parameter("scope", inspect.Parameter.KEYWORD_ONLY, default=None)]
+        [parameter(each.name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in instruction.operands]
+        + [parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in (*instruction.attributes, "scope")]
     )
 
     def call(*args: Any, **keywords: Any) -> None:
@@ -130,7 +131,7 @@ def instruction_function(instruction: Instruction) -> Callable[..., None]:
             ) from None
         operands = []
         for operand in instruction.operands:
-            value = given.pop(operand.name, None)
+            value = given.pop(operand.name, defaults.get(operand.name))
             if operand.role == "scalar":
                 operands.append(condition(value) if operand.is_condition else integer(value, operand.name))
             else:
@@ -146,4 +147,5 @@ def instruction_function(instruction: Instruction) -> Callable[..., None]:
     call.__name__ = call.__qualname__ = instruction.name.rpartition(".")[2]
     call.__signature__ = signature  # type: ignore[attr-defined]
     call.__doc__ = instruction.doc
+    vars(call).update(instruction.fragments, takes_fragments=bool(instruction.fragments))
     return call

@@ -29,17 +29,20 @@ from tilefoundry.ir.tir.verify import declared_by, names_in
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, highest, is_fixed_by_call, maximum
 from tilefoundry.ir.types.storage import StorageKind
-from tilefoundry.ir.visitor import rewrite_stmts, walk_stmts
+from tilefoundry.ir.visitor import rewrite_stmts
 from tilefoundry.passes.procedures.inlining import relocated
+from tilefoundry.passes.procedures.threads import is_thread_block
 from tilefoundry.utils.errors import CompileError
 
 _LARGEST_VARYING = 1 << 31  # bytes
 
 
-def without_barriers(body: Stmt, fresh_name: Callable[[str], str]) -> Stmt:
+def without_barriers(body: Stmt, fresh_name: Callable[[str], str], thread_level: str | None) -> Stmt:
+    """Those between the threads of one task stay."""
+
     def cut(stmt: Stmt) -> Stmt | None:
-        if isinstance(stmt, Parallel) and _has_barrier(stmt):
-            return Sequential.of(_Cutter(stmt, fresh_name).block(stmt.body, []))
+        if isinstance(stmt, Parallel) and _has_barrier(stmt, thread_level):
+            return Sequential.of(_Cutter(stmt, fresh_name, thread_level).block(stmt.body, []))
         return None
 
     return rewrite_stmts(body, cut)
@@ -61,15 +64,16 @@ def room_for(allocation: Allocate) -> Dim:
     return maximum(size, 0) // allocation.buffer.dtype.bytes
 
 
-def _has_barrier(stmt: Stmt) -> bool:
-    return any(isinstance(each, Barrier) for each in walk_stmts(stmt))
+def _has_barrier(stmt: Stmt, thread_level: str | None) -> bool:
+    inside = () if is_thread_block(stmt, thread_level) else stmt.children
+    return isinstance(stmt, Barrier) or any(_has_barrier(child, thread_level) for child in inside)
 
 
 class _Cutter:
     """What a unit keeps across a barrier moves to its own part of a shared buffer. `varying` names differ by unit."""
 
-    def __init__(self, whole: Parallel, fresh_name: Callable[[str], str]) -> None:
-        self.whole, self.fresh_name = whole, fresh_name
+    def __init__(self, whole: Parallel, fresh_name: Callable[[str], str], thread_level: str | None) -> None:
+        self.whole, self.fresh_name, self.thread_level = whole, fresh_name, thread_level
         self.varying: set[Any] = {whole.axis}
         self.homes: dict[Any, Tile] = {}
 
@@ -78,7 +82,7 @@ class _Cutter:
         if jumps_out(body):
             raise CompileError("a loop that has T.sync in it cannot be left early", fix="put the rest under an `if`")
         reloads = list(reloads)
-        for is_cut, group in itertools.groupby(body.children, _has_barrier):
+        for is_cut, group in itertools.groupby(body.children, lambda stmt: _has_barrier(stmt, self.thread_level)):
             if not is_cut:
                 yield from self._piece(list(group), reloads)
                 continue

@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-import attrs
-
 from tilefoundry.ir.structured import Combiner, Scalar, apply, convert, literal, position
 from tilefoundry.ir.structured.form import indices_of, linearize, row_major
 from tilefoundry.ir.structured.scalar import Load, with_inputs
@@ -15,14 +13,27 @@ from tilefoundry.ir.tile import TensorCall
 from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Ramp, Tile
 from tilefoundry.ir.tir.procedure import IntrinsicCall, Parallel
-from tilefoundry.ir.tir.stmts import Allocate, Break, CheckIndex, Continue, For, If, Let, Sequential, Stmt, While
+from tilefoundry.ir.tir.stmts import (
+    Allocate,
+    Barrier,
+    Break,
+    CheckIndex,
+    Continue,
+    For,
+    If,
+    Let,
+    Sequential,
+    Stmt,
+    While,
+)
 from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Iota, Map, Mma, Reduce
 from tilefoundry.ir.tir.verify import declared_by
 from tilefoundry.ir.types.dim import Axis, Dim, Symbol, is_nonnegative, maximum, minimum, product, total
 from tilefoundry.ir.types.storage import StorageKind
-from tilefoundry.ir.visitor import walk_stmts
+from tilefoundry.ir.visitor import tiles_of
 from tilefoundry.passes.procedures.barriers import jumps_out, room_for
 from tilefoundry.passes.procedures.inlining import relocated
+from tilefoundry.passes.procedures.threads import is_thread_block
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.tiling import TileBuilder, requirements, whole
 from tilefoundry.utils.errors import CompileError
@@ -38,15 +49,25 @@ class Outliner:
         self.homes: dict[object, Tile | Dim] = {}
 
     def run(self, body: Stmt) -> None:
-        if _needs_host(body):
+        if self._needs_host(body):
             self._on_host(body)
         else:
             self._kernel(body, None)
 
+    def _needs_host(self, stmt: Stmt) -> bool:
+        level = self.lowering.target.thread_level
+
+        def has_tasks(each: Stmt) -> bool:
+            return not is_thread_block(each, level) and (
+                isinstance(each, Parallel) or any(map(has_tasks, each.children))
+            )
+
+        return jumps_out(stmt) or has_tasks(stmt)
+
     def _on_host(self, body: Stmt) -> None:
         host = self.lowering.host
         for is_own, group in itertools.groupby(
-            body.children, lambda stmt: declared_by(stmt) is not None or _needs_host(stmt)
+            body.children, lambda stmt: declared_by(stmt) is not None or self._needs_host(stmt)
         ):
             if not is_own:
                 self._kernel(Sequential.of(group), None)
@@ -68,6 +89,9 @@ class Outliner:
         if isinstance(stmt, Sequential):
             for child in stmt.body:
                 self._in_kernel(child, builder)
+        elif is_thread_block(stmt, self.lowering.target.thread_level):
+            with builder.threads(stmt.axis):
+                self._in_kernel(stmt.body, builder)
         elif stmt.children or declared_by(stmt) is not None or isinstance(stmt, Break | Continue):
             self._control(stmt, builder, builder.facts.scratch, lambda child: self._in_kernel(child, builder))
         else:
@@ -87,6 +111,9 @@ class Outliner:
             case If():
                 builder.branch(stmt.condition, *parts)
             case Allocate():
+                if (storage, stmt.buffer.storage) == (StorageKind.RMEM, StorageKind.SMEM):
+                    fix = "allocate it before the mesh of threads, for them to share"
+                    raise CompileError("inside a mesh of threads each has its own tensors, in rmem, not smem", fix=fix)
                 buffer = Buffer(stmt.buffer.name, stmt.buffer.dtype, storage)
                 self.homes[stmt.buffer], self.sizes[buffer] = Tile(buffer, 0), room_for(stmt)
                 builder.emit(Allocate(buffer, requirements(self.lowering.facts, buffer.dtype, self.sizes[buffer])))
@@ -114,13 +141,7 @@ class Outliner:
                 )
 
     def _compute(self, stmt: Stmt, builder: TileBuilder) -> None:
-        fields = attrs.astuple(stmt, recurse=False)
-        tiles = [
-            part
-            for field in fields
-            for part in (field if isinstance(field, tuple) else [field])
-            if isinstance(part, Tile)
-        ]
+        tiles = tiles_of(stmt)
         for tile in tiles:
             self._check(tile, builder)
         match stmt:
@@ -133,14 +154,10 @@ class Outliner:
             case TensorCall():
                 with _unless_empty(builder, tiles[0].shape if tiles else ()):
                     builder.emit(stmt)
-            case IntrinsicCall():
+            case IntrinsicCall() | Barrier():
                 builder.emit(stmt)
             case _:
                 raise CompileError(f"{type(stmt).__name__} is a statement that only the compiler may use here")
-
-
-def _needs_host(stmt: Stmt) -> bool:
-    return jumps_out(stmt) or any(isinstance(each, Parallel) for each in walk_stmts(stmt))
 
 
 def _unless_empty(builder: StmtBuilder, shape: Sequence[Dim]) -> ExitStack:

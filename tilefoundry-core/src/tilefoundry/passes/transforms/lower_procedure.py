@@ -10,6 +10,7 @@ from tilefoundry.passes.pass_base import Pass, PassContext
 from tilefoundry.passes.procedures.barriers import without_barriers
 from tilefoundry.passes.procedures.inlining import Inliner, uses_program_id
 from tilefoundry.passes.procedures.outlining import Outliner
+from tilefoundry.passes.procedures.threads import with_thread_blocks
 from tilefoundry.passes.products import KernelRecord, LoweredFunction
 from tilefoundry.planning.lowering import Lowering, free_atoms
 from tilefoundry.utils.errors import CompileError
@@ -31,8 +32,9 @@ def lower_procedure(procedure: Procedure, context: PassContext) -> LoweredFuncti
     }
     lowering = Lowering(context.target, lambda: f"procedure_{len(lowering.kernels)}")
     try:
-        body = without_barriers(inliner.body(procedure.tir.body, {**homes, **context.sizes}), inliner.name)
-        Outliner(lowering, sizes).run(body)
+        body, level = inliner.body(procedure.tir.body, {**homes, **context.sizes}), context.target.thread_level
+        body = without_barriers(body, inliner.name, level)
+        Outliner(lowering, sizes).run(with_thread_blocks(body, level, inliner.name))
     except CompileError as error:
         error.span = error.span or procedure.span
         raise

@@ -15,6 +15,7 @@ from tilefoundry.ir.structured.scalar import (
     Input,
     Literal,
     Load,
+    guard,
     loads_of,
     nodes_of,
     replaced,
@@ -99,13 +100,27 @@ def _at_batch(region: AttentionRegion, point: dict[Axis, Dim]) -> AttentionRegio
     return substituted(attrs.evolve(region, batch=()), point)
 
 
-def _is_scaling(score: Scalar) -> bool:
-    """Whether it only multiplies by a positive number. That is cheaper to redo than to store, and keeps -inf."""
+def scale_of(score: Scalar) -> float | None:
+    """The positive number that a score only multiplies by. That is cheaper to redo than to store, and keeps -inf."""
     score = unconverted(score)
     if not isinstance(score, Apply) or score.kind is not BinaryKind.MUL:
-        return isinstance(score, Input)
+        return 1.0 if isinstance(score, Input) else None
     product, factor = map(unconverted, score.args)
-    return isinstance(product, Input) and isinstance(factor, Literal) and 0 < factor.value < math.inf
+    is_scaling = isinstance(product, Input) and isinstance(factor, Literal) and 0 < factor.value < math.inf
+    return factor.value if is_scaling and isinstance(factor, Literal) else None
+
+
+def shift_of(peak: Scalar) -> Scalar:
+    """What to subtract from a row's scores. A row that has seen only -inf must get weights of 0, not of NaN."""
+    return select(apply(BinaryKind.CMP_EQ, peak, literal(-math.inf, peak.dtype)), literal(0, peak.dtype), peak)
+
+
+def safe_mass(region: AttentionRegion, mass: Scalar) -> Scalar:
+    """What to divide a row's weighted sum by: 1 where it has no keys, or where it sees none and must give 0."""
+    one = literal(1, mass.dtype)
+    if region.empty_is_zero:
+        return select(apply(BinaryKind.CMP_EQ, mass, literal(0, mass.dtype)), one, mass)
+    return guard(region.keys.extent - 1, mass, one)
 
 
 class _Task:
@@ -152,7 +167,7 @@ class _Task:
         self._multiply(self._tile("scores", keys.size), self._tile("query", region.depth.extent), key, -1)
         element = self._at("scores", region.keys - keys.start)
         score = with_inputs(self._with_masks_transposed(keys), [element])
-        if not _is_scaling(region.score):
+        if scale_of(region.score) is None:
             self._assign(element, score, over_keys)
             score = element
         if region.visible is not None:
@@ -182,10 +197,7 @@ class _Task:
         region, over_keys = self.region, {self.region.keys: keys}
         weight = self._at("scores", region.keys - keys.start)
         peak, new_peak, shift, decay, mass = map(self._at, ("peak", "new_peak", "shift", "decay", "mass"))
-        # A row that has seen only -inf so far must get weights of 0, not of NaN.
-        self._assign(
-            shift, select(apply(BinaryKind.CMP_EQ, new_peak, self._number(-math.inf)), self._number(0), new_peak)
-        )
+        self._assign(shift, shift_of(new_peak))
         self._assign(decay, apply(SpecialKind.DECAY, apply(BinaryKind.SUB, peak, shift)))
         self._assign(peak, new_peak)
         self._assign(weight, apply(SpecialKind.DECAY, apply(BinaryKind.SUB, score, shift)), over_keys)
@@ -201,11 +213,7 @@ class _Task:
 
     def _finish(self) -> None:
         region, mass = self.region, self._at("mass")
-        if region.empty_is_zero:
-            self._assign(mass, select(apply(BinaryKind.CMP_EQ, mass, self._number(0)), self._number(1), mass))
-        else:
-            with self.builder.when(-region.keys.extent):
-                self._assign(mass, self._number(1))
+        self._assign(mass, safe_mass(region, mass))
         result = self._at("result", region.width)
         self._assign(result, apply(BinaryKind.DIV, result, mass), whole([region.width]))
         self.builder.assign(region.target, with_inputs(region.epilogue, [result]), self.rows | whole([region.width]))

@@ -45,7 +45,7 @@ class GeneralRow(KernelFamily):
         rows = math.prod(typical(axis.extent) for axis in region.rows)
         if _splits_well(region, plan, facts):
             partials = Buffer("partials", region.stages[0].target.dtype, StorageKind.GMEM)
-            partial, cycles = _plan(_split(region, _PARTS, partials)[0], facts)
+            partial, cycles = _plan(split_rows(region, _PARTS, partials)[0], facts)
             shared = requirements(facts, partials.dtype, rows * _PARTS)
             cost = CostEstimate(cycles + rows * _PARTS, rows * _PARTS, ExchangeFootprint(highest(shared.bytes)))
             return [
@@ -59,7 +59,9 @@ class GeneralRow(KernelFamily):
             return
         assert isinstance(plan.partial, RowPlan)
         size = product(axis.extent for axis in region.rows) * plan.parts
-        first, second = _split(region, plan.parts, lowering.workspace("partials", region.stages[0].target.dtype, size))
+        first, second = split_rows(
+            region, plan.parts, lowering.workspace("partials", region.stages[0].target.dtype, size)
+        )
         _lower_rows(first, plan.partial, lowering)
         _lower_rows(second, _plan(second, lowering.facts)[0], lowering)
 
@@ -102,12 +104,15 @@ def _splits_well(region: RowRegion, plan: RowPlan, facts: TileFacts) -> bool:
     return is_long and typical(first.axes[0].extent) >= 4 * _PARTS and task_count(region.rows, plan.block) < 8
 
 
-def _split(region: RowRegion, parts: int, partials: Buffer) -> tuple[RowRegion, RowRegion]:
-    """A region that reduces each part of the first stage's outer axis, and one that goes on from their results."""
+def split_rows(region: RowRegion, parts: int, partials: Buffer, step: int = 1) -> tuple[RowRegion, RowRegion]:
+    """A region that reduces each part of the first stage's outer axis, and one that goes on from their results.
+
+    Each part starts at a multiple of `step`.
+    """
     stage = region.stages[0]
     assert stage.combiner
     outer = stage.axes[0]
-    part, within = Axis("part", parts), Axis("within", ceildiv(outer.extent, parts))
+    part, within = Axis("part", parts), Axis("within", ceildiv(outer.extent, parts * step) * step)
     index = part * within.extent + within
     body = guard(
         outer.extent - 1 - index, substituted(stage.body, {outer: index}), stage.combiner.identity(stage.body.dtype)

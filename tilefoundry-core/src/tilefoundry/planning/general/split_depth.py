@@ -54,7 +54,7 @@ def with_split_depth(
         exchange = _JOIN_CYCLES + partials * _CYCLES_PER_PARTIAL
         if exchange > best * _MOST_EXCHANGE:
             continue
-        for inner in propose(_split(region, parts, Buffer("partials", region.accumulator, StorageKind.GMEM))[0]):
+        for inner in propose(split_depth(region, parts, Buffer("partials", region.accumulator, StorageKind.GMEM))[0]):
             cost = CostEstimate(inner.metrics.cost.total_cycles + exchange, exchange, ExchangeFootprint(shared))
             metrics = PlanMetrics(cost, attrs.evolve(inner.metrics.memory, workspace=shared))
             yield Candidate(inner.family, ParallelReductionPlan(parts, inner.plan), metrics)
@@ -70,14 +70,14 @@ def lower_gemm(
     assert isinstance(plan.partial, GemmPlan)
     columns = total(each.columns.extent * len(each.rhs) for each in region.products)
     size = plan.parts * columns * product(axis.extent for axis in (*region.batch, region.rows))
-    partial, joins = _split(region, plan.parts, lowering.workspace("partials", region.accumulator, size))
+    partial, joins = split_depth(region, plan.parts, lowering.workspace("partials", region.accumulator, size))
     nest(partial, plan.partial, lowering).lower()
     for join in joins:
         family = GeneralMap()
         family.lower(join, family.propose(join, lowering.target, SizeRange(1, 1))[0].plan, lowering)
 
 
-def _split(region: ContractionRegion, parts: int, partials: Buffer) -> tuple[ContractionRegion, list[MapRegion]]:
+def split_depth(region: ContractionRegion, parts: int, partials: Buffer) -> tuple[ContractionRegion, list[MapRegion]]:
     part, depth = Axis("part", parts), Axis("k", region.depth.extent // parts)
     moved = {region.depth: part * depth.extent + depth}
     start: Dim = 0

@@ -1,0 +1,3 @@
+"""The backend suite."""
+
+from tests.support.backend_suite import *  # noqa: F403

@@ -1,0 +1,77 @@
+"""A GPU's documents, restated for the algorithms that read them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.planning import TileFacts
+from tilefoundry_cuda.target import CudaTarget
+
+WARP, WARPGROUP = 32, 128  # threads
+VECTOR_BYTES = 16  # of the widest load or store
+LINE_BYTES = 128  # of a cache line, and of one pass through the banks of shared memory
+_RESERVED_SHARED = 1024  # bytes that the driver takes for each CTA
+
+
+@attrs.frozen
+class GpuFacts:
+    """What the tuned families and the instructions know. Rates are for one SM in one cycle."""
+
+    sms: int
+    tma: bool
+    wgmma: bool
+    tf32: bool
+    registers: int
+    warps: int
+    ctas: int
+    shared_bytes: int
+    cta_shared_bytes: int
+    cta_threads: int
+    memory_bytes: float
+    f32_fmas: float
+    f64_fmas: float
+    f16_tensor_fmas: float
+    tf32_tensor_fmas: float
+
+    def resident_ctas(self, threads: int, registers: int, shared_bytes: int) -> int:
+        """How many CTAs an SM holds at once, given the registers of a thread."""
+        by_memory = self.shared_bytes // (shared_bytes + _RESERVED_SHARED)
+        return min(self.ctas, self.warps * WARP // threads, self.registers // (threads * registers), by_memory)
+
+
+def _gpu_facts(target: CudaTarget) -> GpuFacts:
+    architecture, device = target.architecture, target.device
+    sm_cycles = device["rate.f32"] / 2 / architecture["sm.f32_lanes"]  # in a second, over all the SMs
+    most_shared = min(
+        architecture["cta.shared_bytes"], device.get("cta.shared_bytes") or architecture["cta.shared_bytes"]
+    )
+    return GpuFacts(
+        sms=device["sms"],
+        tma=architecture["isa.tma"],
+        wgmma=architecture["isa.wgmma"],
+        tf32=target.tf32,
+        registers=architecture["sm.registers"],
+        warps=architecture["sm.warps"],
+        ctas=architecture["sm.ctas"],
+        shared_bytes=min(architecture["sm.shared_bytes"], most_shared + _RESERVED_SHARED),
+        cta_shared_bytes=most_shared,
+        cta_threads=architecture["cta.threads"],
+        memory_bytes=device["memory.bandwidth"] / sm_cycles,
+        f32_fmas=architecture["sm.f32_lanes"],
+        f64_fmas=device["rate.f64"] / 2 / sm_cycles,
+        f16_tensor_fmas=device["tensor_rate.f16"] / 2 / sm_cycles,
+        tf32_tensor_fmas=device["tensor_rate.tf32"] / 2 / sm_cycles,
+    )
+
+
+def _tile_facts(target: CudaTarget) -> TileFacts:
+    """A unit is a CTA, whose threads share out each statement."""
+    gpu = _gpu_facts(target)
+    return TileFacts(gpu.sms, WARP, StorageKind.SMEM, gpu.cta_shared_bytes, alignment=LINE_BYTES)
+
+
+PROJECTIONS: Mapping[type, Callable[[CudaTarget], Any]] = {GpuFacts: _gpu_facts, TileFacts: _tile_facts}

@@ -1,0 +1,55 @@
+"""What the GPU's families have in common: how they size and price a plan, and how one calls on another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import ClassVar
+
+from tilefoundry.fusion.regions import Region
+from tilefoundry.ir.types.dim import Axis, Dim, bounds_of
+from tilefoundry.planning import (
+    Candidate,
+    CostEstimate,
+    KernelFamily,
+    MemoryUse,
+    OperatorPlan,
+    PlanMetrics,
+    plan_region,
+)
+from tilefoundry.planning.lowering import Lowering
+
+# Rough figures, in cycles. They rank plans, and none has been measured.
+LAUNCH_CYCLES = 4000
+MEMORY_LATENCY = 700
+L2_BYTES = 32  # that one SM can read in a cycle
+_LIKELY_SIZE = 4096
+
+
+class GpuFamily(KernelFamily):
+    """The general families run each statement across a CTA with a barrier after it, so they are a last resort."""
+
+    replaces_general: ClassVar[bool] = True
+
+    def candidate(self, plan: OperatorPlan, cycles: float, shared_bytes: int = 0, workspace: int = 0) -> Candidate:
+        return Candidate(self, plan, PlanMetrics(CostEstimate(cycles), MemoryUse(shared_bytes, workspace)))
+
+
+def likely(size: Dim) -> int:
+    """The number to plan for, in place of a size that is known only at the call. Work that is sent to a GPU is large."""
+    low, high = bounds_of(size)
+    return max(low, min(high, _LIKELY_SIZE), 1)
+
+
+def likely_points(axes: Iterable[Axis]) -> int:
+    return math.prod(likely(axis.extent) for axis in axes)
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def lower_region(region: Region, lowering: Lowering) -> None:
+    """Plan and lower a map or a row region that another region's plan has made."""
+    chosen = plan_region(region, lowering.target).ranges[0].chosen
+    chosen.family.lower(region, chosen.plan, lowering)

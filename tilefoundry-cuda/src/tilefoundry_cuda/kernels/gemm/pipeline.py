@@ -1,0 +1,175 @@
+"""The loop of a product whose threads both fetch and multiply: a ring of stages, and two sets of fragments."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from tilefoundry.fusion.regions import ContractionRegion, Product
+from tilefoundry.ir.structured.access import substituted
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import Dim, ceildiv, highest
+from tilefoundry.planning import OperatorPlan
+from tilefoundry.planning.lowering import Lowering
+from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
+from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
+from tilefoundry_cuda.kernels.family import L2_BYTES, LAUNCH_CYCLES, MEMORY_LATENCY, likely, likely_points
+from tilefoundry_cuda.kernels.fragments import Output
+from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles, most_factors
+from tilefoundry_cuda.kernels.operands import Operand, Staged
+from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT
+
+_COMPUTED_CYCLES = 1 / 16  # for an SM to stage one element through registers
+_STORE_CYCLES = 1 / 12  # for an SM to write one result
+
+
+@attrs.frozen
+class StagedGemmPlan(OperatorPlan):
+    """A CTA makes `block_m` by `block_n` results for each factor, from a ring of `stages` blocks that are `block_k` deep.
+
+    Its workers, which are threads, warps or warpgroups as the family has it, are `workers_m` by `workers_n`.
+    """
+
+    dtype: DType
+    block_m: int
+    block_n: int
+    block_k: int
+    stages: int
+    workers_m: int
+    workers_n: int
+
+    def stage_bytes(self, factors: int) -> int:
+        return (self.block_m + factors * self.block_n) * self.block_k * self.dtype.bytes
+
+
+def operands_of(region: ContractionRegion, dtype: DType) -> tuple[Operand, dict[Product, list[Operand]]]:
+    rights = {
+        each: [Operand.of(rhs, each.columns, region.depth, dtype) for rhs in each.rhs] for each in region.products
+    }
+    return Operand.of(region.lhs, region.rows, region.depth, dtype), rights
+
+
+def fitted(plan: StagedGemmPlan, region: ContractionRegion, room: int) -> StagedGemmPlan | None:
+    """The plan with no more stages than the depth can use, or than fit in `room` bytes."""
+    trips = highest(ceildiv(region.depth.extent, plan.block_k))
+    stages = min(plan.stages, max(trips + 1, 2), room // plan.stage_bytes(most_factors(region)))
+    return attrs.evolve(plan, stages=stages) if stages >= 2 else None
+
+
+def staged_cycles(
+    region: ContractionRegion,
+    plan: StagedGemmPlan,
+    operands: tuple[Operand, dict[Product, list[Operand]]],
+    gpu: GpuFacts,
+    rows: int,
+    resident: int,
+    math_cycles: float,
+) -> float:
+    """The time of a kernel whose SMs hold `resident` CTAs, and take `math_cycles` for each block of depth."""
+    factors, tiles = most_factors(region), likely_tiles(region, rows, plan.block_m, plan.block_n)
+    rounds, trips = -(-tiles // gpu.sms), -(-likely(region.depth.extent) // plan.block_k)
+    blocks = [(operands[0], plan.block_m), *((each, plan.block_n) for each in next(iter(operands[1].values())))]
+    slow = sum(size * plan.block_k for each, size in blocks if each.copied * plan.dtype.bytes < VECTOR_BYTES)
+    in_flight = min(resident, rounds) * (plan.stages - 1 if all(each.copied for each, _ in blocks) else 0.5)
+    trip = max(math_cycles + slow * _COMPUTED_CYCLES, plan.stage_bytes(factors) / L2_BYTES, MEMORY_LATENCY / in_flight)
+    ends = (MEMORY_LATENCY + plan.block_m * plan.block_n * factors * _STORE_CYCLES) / min(resident, rounds, 2)
+    size = likely_points((*region.batch, region.depth)) * (rows + likely_columns(region)) * plan.dtype.bytes
+    # Among plans that memory holds back alike, the one with the least other work wins.
+    work = rounds * (trips * trip + ends)
+    return LAUNCH_CYCLES + max(work, size / (gpu.memory_bytes * gpu.sms) + work / 8)
+
+
+class Rings:
+    """The shared memory of a contraction's operands. Products take turns with it, since a tile is in only one."""
+
+    def __init__(self, cta: Cta, region: ContractionRegion, plan: StagedGemmPlan) -> None:
+        self._cta, self._plan = cta, plan
+        self._lhs, self._rights = operands_of(region, plan.dtype)
+        sizes = [plan.block_m, *[plan.block_n] * most_factors(region)]
+        self._memory = [cta.shared("stages", plan.dtype, plan.stages * size * plan.block_k) for size in sizes]
+
+    def of(self, output: Product) -> tuple[Staged, list[Staged]]:
+        plan = self._plan
+        blocks = [(self._lhs, plan.block_m), *((each, plan.block_n) for each in self._rights[output])]
+        lhs, *rights = (
+            Staged(self._cta, operand, size, plan.block_k, plan.stages, memory)
+            for (operand, size), memory in zip(blocks, self._memory, strict=False)
+        )
+        return lhs, rights
+
+
+class Multiplier(abc.ABC):
+    """How threads multiply one tile's staged blocks, in an even number of `steps`."""
+
+    steps: int
+
+    @abc.abstractmethod
+    def start(self, lhs: Staged, rights: Sequence[Staged]) -> None:
+        """Make the registers for one product, with its sums at 0."""
+
+    @abc.abstractmethod
+    def load(self, stage: Dim, step: Dim, slot: Dim) -> None:
+        """Read a step's operands into one of two sets of registers."""
+
+    @abc.abstractmethod
+    def multiply(self, slot: Dim) -> None: ...
+
+    @abc.abstractmethod
+    def finish(self, output: Output, row: Dim, column: Dim) -> None:
+        """Write the tile that starts at (row, column)."""
+
+
+def write_pipeline(
+    region: ContractionRegion,
+    plan: StagedGemmPlan,
+    lowering: Lowering,
+    threads: int,
+    make: Callable[[Cta], Multiplier],
+) -> None:
+    tiles = Tiles(region, plan.block_m, plan.block_n)
+    with thread_kernel(lowering, tiles.grid, threads) as (cta, point):
+        rings, multiplier = Rings(cta, region, plan), make(cta)
+        for output, batch, row, column in tiles.visit(cta, point):
+            lhs, rights = rings.of(output)
+            for each in (lhs, *rights):
+                each.at(batch)
+            multiplier.start(lhs, rights)
+            starts = [(lhs, row), *((each, column) for each in rights)]
+            _main_loop(cta, plan, ceildiv(region.depth.extent, plan.block_k), starts, multiplier)
+            target, epilogue = substituted((output.target, output.epilogue), batch)
+            multiplier.finish(Output(target, epilogue, region.rows, output.columns), row, column)
+
+
+def _main_loop(
+    cta: Cta, plan: StagedGemmPlan, trips: Dim, starts: Sequence[tuple[Staged, Dim]], multiplier: Multiplier
+) -> None:
+    """Each step reads the next one's fragments before it multiplies, so the one barrier comes before a trip's last."""
+    builder, steps = cta.builder, multiplier.steps
+
+    def fetch(wanted: Dim) -> None:
+        with cta.below("trip", wanted, trips) as trip:
+            stage = cta.named("stage", trip % plan.stages, plan.stages)
+            for staged, start in starts:
+                staged.fetch(stage, start, trip * plan.block_k)
+        builder.emit(COPY_COMMIT())  # even an empty group, so that the waits can count on one for each trip
+
+    def await_stage() -> None:
+        builder.emit(COPY_WAIT(pending=plan.stages - 2))
+        cta.barrier()
+
+    with builder.loop("ahead", plan.stages - 1) as ahead:
+        fetch(ahead)
+    await_stage()
+    with builder.when(trips - 1):
+        multiplier.load(0, 0, 0)
+    with builder.loop("trip", trips) as trip, builder.loop("step", steps) as step:
+        with builder.when(step - steps + 1):
+            await_stage()
+        with cta.below("trip", trip + (step + 1) // steps, trips) as following:
+            stage = cta.named("stage", following % plan.stages, plan.stages)
+            multiplier.load(stage, cta.named("step", (step + 1) % steps, steps), (step + 1) % 2)
+        with builder.when(-step):
+            fetch(trip + plan.stages - 1)
+        multiplier.multiply(step % 2)

@@ -1,0 +1,157 @@
+"""One thread's assignment along a few neighbouring elements, in the widest accesses that their alignment allows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilefoundry.ir.structured import Combiner, Scalar
+from tilefoundry.ir.structured.access import dims_in, substituted
+from tilefoundry.ir.structured.scalar import Checked, Guard, Load, Loaded, replaced, unconverted, without_idle_casts
+from tilefoundry.ir.tile import Instruction
+from tilefoundry.ir.tir.memory import Buffer
+from tilefoundry.ir.tir.stmts import CheckIndex, For, Sequential
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, highest, linear_in, substitute
+from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.planning.tiling import TileBuilder, decided, whole
+from tilefoundry.utils.graph import postorder
+from tilefoundry_cuda.facts import VECTOR_BYTES
+from tilefoundry_cuda.kernels.cta import run_of
+from tilefoundry_cuda.tile import LOAD, PACK, STORE
+from tilefoundry_cuda.tile.contracts import factor_of
+from tilefoundry_cuda.tile.mma import HALVES
+
+
+def unguarded(body: Scalar) -> list[Scalar]:
+    """The nodes that are evaluated whatever the guards say, the outermost guards among them."""
+    return postorder([body], lambda node: () if isinstance(node, Guard) else node.args)
+
+
+def plain(value: Scalar) -> Scalar:
+    """`value` without the conversions that change nothing. If it only reads memory, that leaves a Load."""
+    return unconverted(without_idle_casts(value, lambda source: True))
+
+
+def looks_up(dim: Dim) -> bool:
+    return any(isinstance(atom, Loaded | Checked) for atom in atoms_of(dim))
+
+
+def access_width(load: Load, lane: Axis) -> int:
+    """How many elements along `lane` one access can take. It is 0 unless they follow each other."""
+    parts = linear_in(load.offset, lane)
+    if parts is None or parts[0] != 1:
+        return 0
+    return factor_of(parts[1], min(highest(lane.extent), VECTOR_BYTES // load.dtype.bytes))
+
+
+def width_along(load: Load, axis: Axis, most: int) -> int:
+    """`access_width`, if threads take `axis` in runs of `most`."""
+    lane = Axis("element", most)
+    return access_width(substituted(load, {axis: Axis("run", axis.extent) * most + lane}), lane)
+
+
+def assign_vector(
+    builder: TileBuilder,
+    target: Load,
+    body: Scalar,
+    lane: Axis,
+    *,
+    where: Dim = 0,
+    combiner: Combiner | None = None,
+    swizzle: int = 0,
+) -> None:
+    """`target = body` at each point of `lane` where `where >= 0`. A swizzled target must be one aligned vector."""
+    with _own_block(builder):
+        if lane.extent == 1:
+            target, body, where = substituted((target, body, where), {lane: 0})
+            builder.assign(target, body, {}, where=where, combiner=combiner)
+            return
+        target, body, where = builder.read_indices((target, body, where), (target, where), [lane])
+        if (uniform := _uniform(where, lane)) is not None:
+            with builder.when(uniform):
+                _Vector(builder, lane, combiner, swizzle).assign(target, body)
+            return
+        with builder.block() as ragged, builder.loop("element", lane.extent) as index:
+            parts = substituted((target, body, where), {lane: index})
+            builder.assign(*parts[:2], {}, where=parts[2], combiner=combiner)
+        is_prefix = (linear_in(where, lane) or (0,))[0] == -1 and access_width(target, lane) > 1
+        with builder.block() as full:
+            if is_prefix:
+                _Vector(builder, lane, combiner, swizzle).assign(target, body)
+        builder.branch(
+            substitute(where, {lane: lane.extent - 1}) if is_prefix else -1, Sequential.of(full), Sequential.of(ragged)
+        )
+
+
+@contextmanager
+def _own_block(builder: TileBuilder) -> Iterator[None]:
+    """A thread whose index is out of range skips the rest of its block, which must therefore end here."""
+    with builder.block() as stmts:
+        yield
+    body = Sequential.of(stmts)
+    has_check = any(isinstance(each, CheckIndex) for each in body.children)
+    builder.emit(For(Axis(builder.fresh_name("once"), 1), body) if has_check else body)
+
+
+def _uniform(condition: Dim, lane: Axis) -> Dim | None:
+    """The same condition without `lane`, if it holds for all of its points or for none."""
+    return next((each for each in (condition, condition // lane.extent) if lane not in atoms_of(each)), None)
+
+
+class _Vector:
+    def __init__(self, builder: TileBuilder, lane: Axis, combiner: Combiner | None, swizzle: int) -> None:
+        self.builder, self.lane, self.combiner, self.swizzle = builder, lane, combiner, swizzle
+        self.count = highest(lane.extent)
+
+    def assign(self, target: Load, body: Scalar) -> None:
+        builder, lane = self.builder, self.lane
+        needed = tuple(dim for node in unguarded(body) for dim in node.dims)
+        target, body = builder.read_indices((target, body), needed, [lane])
+        nodes = unguarded(body)
+        for guard in (node for node in nodes if isinstance(node, Guard)):
+            if (uniform := _uniform(guard.condition, lane)) is not None:
+                sides = []
+                for holds in (True, False):
+                    with builder.block() as side:
+                        self.assign(target, decided(body, guard.condition, holds))
+                    sides.append(Sequential.of(side))
+                builder.branch(uniform, *sides)
+                return
+        wide = [node for node in nodes if isinstance(node, Load) and self._is_wide(node)]
+        body = replaced(body, {load: self._moved(LOAD, load, self._registers(load.dtype))[lane] for load in wide})
+        if self.combiner or not self._is_wide(target):
+            self._compute(target, body)
+            return
+        packs = target.dtype in HALVES and not (
+            isinstance(source := plain(body), Load) and source.dtype is target.dtype
+        )
+        result = self._registers(target.dtype)
+        unrounded = self._registers(DType.f32) if packs else result
+        self._compute(unrounded[lane], body)
+        if packs:
+            builder.emit(PACK(run_of(result, 0, self.count), run_of(unrounded, 0, self.count)))
+        self._moved(STORE, target, result)
+
+    def _is_wide(self, load: Load) -> bool:
+        return load.source.storage != StorageKind.RMEM and access_width(load, self.lane) > 1
+
+    def _registers(self, dtype: DType) -> Buffer:
+        return self.builder.scratch("vector", dtype, self.count)
+
+    def _moved(self, instruction: Instruction, load: Load, registers: Buffer) -> Buffer:
+        width = access_width(load, self.lane)
+        with self.builder.loop("part", self.count // width) as part:
+            memory = run_of(load.source, substitute(load.offset, {self.lane: part * width}), width)
+            own = run_of(registers, part * width, width)
+            self.builder.emit(LOAD(own, memory) if instruction is LOAD else STORE(memory, own, swizzle=self.swizzle))
+        return registers
+
+    def _compute(self, target: Load, body: Scalar) -> None:
+        builder, lane = self.builder, self.lane
+        is_affine = all(linear_in(dim, lane) and not looks_up(dim) for dim in dims_in((target, body)))
+        if is_affine and not any(isinstance(node, Guard) for node in unguarded(body)):
+            builder.assign(target, body, whole([lane]), combiner=self.combiner)
+            return
+        with builder.loop("element", lane.extent) as index:
+            builder.assign(*substituted((target, body), {lane: index}), {}, combiner=self.combiner)

@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+import os
+from typing import ClassVar, Self
+
+import attrs
+
+from tilefoundry.target import Architecture, Device, Target
+from tilefoundry.target.hardware import find_document
+from tilefoundry.utils.errors import TargetError
+from tilefoundry_cuda.spec import DEFAULT_DEVICE, DEVICE_SCHEMA
+
+
+@attrs.frozen(init=False)
+class CudaTarget(Target):
+    """An NVIDIA GPU, by its ID or by the path of its document. `CompilerOptions(tf32=True)` sets `tf32`."""
+
+    backend: ClassVar[str] = "cuda"
+    levels: ClassVar[tuple[str, ...]] = ("node", "gpu", "cta", "thread")
+    thread_level: ClassVar[str | None] = "thread"
+
+    tf32: bool
+
+    def __init__(self, device: str | os.PathLike[str] | Device = DEFAULT_DEVICE, *, tf32: bool = False) -> None:
+        if not isinstance(device, str | os.PathLike | Device):
+            raise TargetError(
+                f"a device is an ID or a path, not {device!r}", fix=f"write CudaTarget({DEFAULT_DEVICE!r})"
+            )
+        document = device if isinstance(device, Device) else find_document(device, Device)
+        if document.schema != DEVICE_SCHEMA.name:
+            raise TargetError(f"{device} is not an NVIDIA GPU: its schema is {document.schema}")
+        self.__attrs_init__(find_document(document.compatible[0], Architecture), document, tf32)
+
+    @classmethod
+    def for_device(cls, device: str) -> Self:
+        return cls(device)
+
+    @property
+    def capability(self) -> int:
+        """The compute capability, as in 90 for 9.0."""
+        return int(self.architecture["isa.capability"])
+
+    def with_tf32(self) -> Self:
+        return type(self)(self.device, tf32=True)
+
+    def why_not_runnable(self) -> str | None:
+        from tilefoundry_cuda.runtime.driver import why_not_runnable
+
+        return why_not_runnable(self.capability)
