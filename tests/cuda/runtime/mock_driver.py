@@ -46,6 +46,10 @@ def entry(*types, context=True, unsafe=False):
     return mark
 
 
+def _code(status):
+    return int(getattr(CUresult, f"CUDA_ERROR_{status}"))
+
+
 class _Thread(threading.local):
     def __init__(self):
         self.contexts, self.mode = [], _GLOBAL
@@ -76,17 +80,17 @@ class MockDriver:
             with self._lock:
                 self.calls.append(name)
                 if status := self._failures.pop((name, self.calls.count(name)) if self._failures else None, None):
-                    return CUresult[f"CUDA_ERROR_{status}"]
+                    return _code(status)
                 try:
                     require(self.is_started or name == "cuInit", "NOT_INITIALIZED")
                     require(self.thread.contexts or not method.entry.context, "INVALID_CONTEXT")
                     is_forbidden = method.entry.unsafe and self._captures() and self.thread.mode != _RELAXED
                     require(not is_forbidden, "STREAM_CAPTURE_UNSUPPORTED")
                     status = method(*args)
-                    return CUresult[f"CUDA_ERROR_{status}"] if status else 0
+                    return _code(status) if status else 0
                 except Exception as error:
                     self.refusals.append(f"{name}: {error if isinstance(error, Refused) else traceback.format_exc()}")
-                    return CUresult[f"CUDA_ERROR_{getattr(error, 'status', 'UNKNOWN')}"]
+                    return _code(getattr(error, "status", "UNKNOWN"))
 
         return ctypes.CFUNCTYPE(c_int, *method.entry.types)(serve)
 

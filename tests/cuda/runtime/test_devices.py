@@ -1,5 +1,6 @@
 """Finding GPUs, loading on them, freeing, and the driver's errors."""
 
+import functools
 import gc
 import os
 import sys
@@ -14,6 +15,8 @@ from tests.cuda.runtime import call_programs as programs
 from tests.cuda.runtime.call_programs import W, X
 from tests.cuda.runtime.isolation import in_new_process, mocked, start
 from tests.cuda.runtime.mock_driver import MockDriver
+from tests.cuda.runtime.mock_gpu import Kernel
+from tests.cuda.runtime.test_host_program import fetched, run
 from tilefoundry.utils.errors import ArgumentError, TargetError, TileFoundryError
 
 A100 = "cuda:nvidia.a100_sxm"
@@ -140,8 +143,8 @@ def test_a_forked_child_is_refused_unless_the_driver_had_not_started(world):
     assert forked(in_child) == "[]"
 
 
-def _use_everything(world, kernels):
-    layer = tilefoundry.compile(programs.loaded_layer(), target="cuda")
+def _use_everything(world, kernels, lowered):
+    layer = tilefoundry.build(lowered)
     layer.pick(np.array([1], np.int32))
     world.driver.thread.contexts.append(next(iter(world.driver.contexts)))
     kernels["pair"](X, X)
@@ -151,8 +154,8 @@ def _use_everything(world, kernels):
         kernels["pair"](x, x, out=(x, None))
     kernels["scalars"](0, 0, 0, 0, world.cupy.tensor(X))
     kernels["pair"].synchronize()
-    a = np.zeros((128, 128), tilefoundry.DType.bf16.numpy)
-    kernels["product"](world.torch.tensor(a), world.torch.tensor(a))
+    fetched(functools.partial(run, emulate=False), tilefoundry.DType.i64, (8,), (1,), (8,), 0)
+    run([], [0], [0], 0, emulate=False)
     del layer
     gc.collect()
 
@@ -160,10 +163,10 @@ def _use_everything(world, kernels):
 @mocked
 def test_the_failure_of_any_call_of_the_driver_is_reported_by_name(world):
     driver = world.driver
-    kernels = {
-        name: tilefoundry.compile(getattr(programs, name), target="cuda") for name in ("pair", "scalars", "product")
-    }
-    tilefoundry.compile(programs.loaded_layer(), target="cuda", emulate=True).pick(np.array([1], np.int32))
+    kernels = {name: tilefoundry.compile(getattr(programs, name), target="cuda") for name in ("pair", "scalars")}
+    lowered = tilefoundry.lower(programs.loaded_layer(), target="cuda")
+    tilefoundry.build(lowered, emulate=True).pick(np.array([1], np.int32))
+    Kernel.run = lambda *args, **shape: None  # no result is looked at
     gc.freeze()  # so that the children's collections are quick
 
     def with_failing(name):
@@ -171,7 +174,7 @@ def test_the_failure_of_any_call_of_the_driver_is_reported_by_name(world):
         sys.unraisablehook = lambda failure: errors.append(failure.exc_value)
         driver.fail(name, "ECC_UNCORRECTABLE")
         try:
-            _use_everything(world, kernels)
+            _use_everything(world, kernels, lowered)
         except TileFoundryError as error:
             errors.append(error)
         is_balanced = name in ("cuCtxPopCurrent", "cuCtxGetDevice") or not driver.thread.contexts

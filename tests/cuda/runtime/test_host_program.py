@@ -166,21 +166,22 @@ def temporaries_scratch_and_shared_memory(run):
     assert list(run([launch("spread", [OUT], 1, grid=N)], [0, 0], [0], 2)) == [2, 12]
 
 
-def tensor_maps(run):
-    def fetched(dtype, shape, strides, box, size):
-        buffer, name = Buffer("tensor", dtype, StorageKind.GMEM), f"fetch{len(shape)}"
-        spec = TensorMapSpec(Tile(buffer, 16, shape, strides), box, 0)
-        kernels = {name: kernel(name, (OUT, buffer), shared_bytes=72, tensor_maps=(spec,))}
-        out = run([launch(name, [OUT, GIVEN], N)], [-1] * 8, np.arange(100, dtype=dtype.numpy), size, kernels=kernels)
-        return out.view(dtype.numpy).reshape(box)
+def fetched(run, dtype, shape, strides, box, size):
+    buffer, name = Buffer("tensor", dtype, StorageKind.GMEM), f"fetch{len(shape)}"
+    spec = TensorMapSpec(Tile(buffer, 16, shape, strides), box, 0)
+    kernels = {name: kernel(name, (OUT, buffer), shared_bytes=72, tensor_maps=(spec,))}
+    out = run([launch(name, [OUT, GIVEN], N)], [-1] * 8, np.arange(100, dtype=dtype.numpy), size, kernels=kernels)
+    return out.view(dtype.numpy).reshape(box)
 
+
+def tensor_maps(run):
     for dtype in (DType.u8, DType.f16, DType.f32, DType.i64):
         width = 64 // dtype.bytes
-        assert_array_equal(fetched(dtype, (N,), (1,), (width,), 3), [16, 17, 18] + [0] * (width - 3))
-    cube = functools.partial(fetched, DType.f32, (N, 2, 3), (20, 8, 1), (2, 2, 4))
+        assert_array_equal(fetched(run, dtype, (N,), (1,), (width,), 3), [16, 17, 18] + [0] * (width - 3))
+    cube = functools.partial(fetched, run, DType.f32, (N, 2, 3), (20, 8, 1), (2, 2, 4))
     assert_array_equal(cube(2), [[[16, 17, 18, 0], [24, 25, 26, 0]], [[36, 37, 38, 0], [44, 45, 46, 0]]])
     assert not cube(0).any()
-    lone_row = fetched(DType.f32, (1, N, 3), (3, 3, 1), (1, 4, 4), 1)  # whose strides no copy uses
+    lone_row = fetched(run, DType.f32, (1, N, 3), (3, 3, 1), (1, 4, 4), 1)  # whose strides no copy uses
     assert_array_equal(lone_row[0, :2], [[16, 17, 18, 0], [0] * 4])
 
 

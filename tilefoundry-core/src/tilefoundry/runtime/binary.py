@@ -50,6 +50,6 @@ def bind_binary(
     if lowered.constants and executable.has_device():
         with executable.open((), ()) as memory:
             constants(memory)
-    shared.executables.append(executable)
-    open_call = partial(executable.open, shared.executables)
-    return Binary(version, donations, executable, open_call, executable.bind(entry, constants))
+    related = shared.executables.setdefault(type(executable), [])
+    related.append(executable)
+    return Binary(version, donations, executable, partial(executable.open, related), executable.bind(entry, constants))

@@ -30,7 +30,7 @@ class ModuleState:
 
     def __init__(self) -> None:
         self.made: dict[Hashable, dict[Hashable, View]] = {}
-        self.executables: list[DeviceExecutable] = []
+        self.executables: dict[type, list[DeviceExecutable]] = {}  # its functions may have different backends
         self.lock = threading.RLock()
 
 

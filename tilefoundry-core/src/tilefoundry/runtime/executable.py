@@ -34,7 +34,7 @@ class DeviceExecutable(Protocol):
     def open(self, related: Sequence[DeviceExecutable], tensors: Sequence[Any]) -> Memory:
         """The memory for a call that was given these values, which choose the device.
 
-        `related` has the executables of the whole module. The call raises what their earlier calls have to report.
+        `related` has the module's executables of this class. The call raises what their earlier calls have to report.
         """
 
     def bind(

@@ -19,7 +19,7 @@ class Memory(Protocol):
 
     @property
     def place(self) -> Hashable:
-        """The device. Constants are made once for each."""
+        """The device, as something that equals no other backend's. Constants are made once for each."""
 
     def __enter__(self) -> Memory: ...
 

@@ -34,7 +34,8 @@ class Call:
     """
 
     def __init__(self, gpu: Gpu, stream: int, related: Sequence[Any]) -> None:
-        self.place, self._gpu, self._related = gpu.model.ordinal, gpu, related
+        self.place = self._gpu = gpu
+        self._related = related
         self._stream, self._handle = stream, cu.CUstream(stream)
         self._is_capturing = False
         self._touches_host = False
@@ -75,7 +76,7 @@ class Call:
 
     def _report(self) -> None:
         for executable in self._related:
-            module = executable.modules.get(self.place)
+            module = executable.modules.get(self._gpu.model.ordinal)
             if module is not None and module.failures.are_set():
                 self._wait()  # or the kernel's other threads would report it again
                 module.failures.report()
@@ -264,7 +265,7 @@ class DeviceCall(Call):
             return library.view(value, name, self._stream)
         view = library.view(value, name, self._stream)
         self._unprotected.append((value, view))
-        stream = library.stream(value, self.place)
+        stream = library.stream(value, self._gpu.model.ordinal)
         if stream and stream != self._stream and stream not in self._other_streams:
             if self._is_capturing:
                 raise ArgumentError(
