@@ -235,7 +235,7 @@ class _Translator:
             index = self._computed(StructuredForm((), position(substitute(expr.start, sizes))), expr.index.type)
             once: dict[Any, Any] = {expr.index: index, **dict(zip(expr.carried, initial, strict=True))}
             return tuple(self._block(expr.updated, values | once, bound.union(once), sizes))
-        loop = Repeat(Axis(f"trip{len(self._loops)}", trips), self._depth + 1, initial=initial, count=count)
+        loop = Repeat(Axis(f"trip_l{len(self._loops)}", trips), self._depth + 1, initial=initial, count=count)
         self._loops[loop.axis] = loop
         loop.carried = tuple(Node(self._name(), each.shape, each.dtype, loops=frozenset((loop,))) for each in initial)
         counter = position(substitute(expr.start, sizes) + loop.axis * expr.step)

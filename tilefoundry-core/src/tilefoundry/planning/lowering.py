@@ -50,7 +50,7 @@ class Lowering:
     def __init__(self, target: Target, kernel_name: Callable[[], str]) -> None:
         self.target = target
         self.facts = target.as_facts(TileFacts)
-        self.host = StmtBuilder()
+        self.host = StmtBuilder(Names(suffix="_h"))  # its names reach the kernels, which have names of their own
         self.kernels: list[PrimFunction] = []
         self.preparations: dict[Hashable, Preparation] = {}
         self._kernel_name = kernel_name

@@ -237,7 +237,7 @@ class _Team:
         trips = (
             self._trips(stage) if plan.in_registers else ceildiv(count - (0 if is_fixed else self.member), plan.team)
         )
-        with self.builder.when(self.exists), self.builder.loop("trip", trips) as trip:
+        with self.builder.when(self.exists), self.builder.loop("turn", trips) as trip:
             index = trip * plan.team + self.member
             with self.builder.when(count - 1 - index if plan.in_registers else 0):
                 *point, run = cta.split("j", index, [*(axis.extent for axis in outer), last.extent // plan.vector])

@@ -69,7 +69,7 @@ class FlashAttention(AttentionFamily):
             with builder.when(block.trips - 1):
                 query.fetch(0, block.row, 0)
             fetch_keys(0)
-            with builder.loop("trip", block.trips) as trip:
+            with builder.loop("turn", block.trips) as trip:
                 start = cta.named("keys", block.first + trip, block.count) * plan.keys
                 await_copies()
                 value.fetch(0, 0, start)

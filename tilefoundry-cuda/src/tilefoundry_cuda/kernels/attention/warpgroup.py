@@ -70,7 +70,7 @@ class WarpgroupAttention(AttentionFamily):
             )
             query.at(block.batch)
             cta.barrier()
-            with roles.producer(), builder.loop("trip", block.trips) as trip:
+            with roles.producer(), builder.loop("turn", block.trips) as trip:
                 start = (block.first + trip) * plan.keys
                 stage, barrier = keys.claim(trip, key.bytes)
                 key.fetch_by_tma(stage, start, 0, block.batch, barrier)
@@ -82,7 +82,7 @@ class WarpgroupAttention(AttentionFamily):
                     builder.emit(stmt)
                 row = block.row + cta.named("warp", cta.warp, plan.warps) * MMA_M
                 softmax = OnlineSoftmax(cta, block, row, MMA_M, plan.keys, heads.width)
-                with builder.loop("trip", block.trips) as trip:
+                with builder.loop("turn", block.trips) as trip:
                     _score(cta, softmax, query, consumer, key, keys.wait(trip), heads.depth)
                     keys.release(trip)
                     softmax.soften(cta.named("keys", block.first + trip, block.count) * plan.keys)

@@ -118,7 +118,7 @@ class _Member:
         block, count = plan.rows * plan.columns, region.depth.extent // plan.depth
         sums = cta.registers("sums", region.accumulator, len(output.rhs) * block, 0)
         with builder.loop(
-            "trip", ceildiv(count - self.member, plan.team) if count % plan.team != 0 else count // plan.team
+            "turn", ceildiv(count - self.member, plan.team) if count % plan.team != 0 else count // plan.team
         ) as trip:
             depth = cta.named("depth", trip * plan.team + self.member, count) * plan.depth
             left = self._along_depth(lhs, region.rows, row, plan.rows, depth)

@@ -149,7 +149,7 @@ def _main_loop(
     builder, steps = cta.builder, multiplier.steps
 
     def fetch(wanted: Dim) -> None:
-        with cta.below("trip", wanted, trips) as trip:
+        with cta.below("turn", wanted, trips) as trip:
             stage = cta.named("stage", trip % plan.stages, plan.stages)
             for staged, start in starts:
                 staged.fetch(stage, start, trip * plan.block_k)
@@ -164,10 +164,10 @@ def _main_loop(
     await_stage()
     with builder.when(trips - 1):
         multiplier.load(0, 0, 0)
-    with builder.loop("trip", trips) as trip, builder.loop("step", steps) as step:
+    with builder.loop("turn", trips) as trip, builder.loop("step", steps) as step:
         with builder.when(step - steps + 1):
             await_stage()
-        with cta.below("trip", trip + (step + 1) // steps, trips) as following:
+        with cta.below("turn", trip + (step + 1) // steps, trips) as following:
             stage = cta.named("stage", following % plan.stages, plan.stages)
             multiplier.load(stage, cta.named("step", (step + 1) % steps, steps), (step + 1) % 2)
         with builder.when(-step):

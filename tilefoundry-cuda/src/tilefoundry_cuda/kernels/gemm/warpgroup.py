@@ -70,7 +70,7 @@ class WarpgroupGemm(GemmFamily):
             with roles.producer(), _own_tiles(cta, tiles, first, sms) as (number, point):
                 for output, batch, row, column in tiles.visit(cta, point):
                     lhs, rights = rings.of(output)
-                    with cta.builder.loop("trip", trips) as trip:
+                    with cta.builder.loop("turn", trips) as trip:
                         stage, barrier = ring.claim(number * trips + trip, plan.stage_bytes(len(rights)))
                         for staged, start in ((lhs, row), *((each, column) for each in rights)):
                             staged.fetch_by_tma(stage, start, trip * plan.block_k, batch, barrier)
@@ -103,7 +103,7 @@ def _multiply(
     builder, count = cta.builder, plan.block_n // 2
     sums = cta.registers("sums", DType.f32, len(rights) * count, 0)
     every = run_of(sums, 0, len(rights) * count)
-    with builder.loop("trip", trips) as trip:
+    with builder.loop("turn", trips) as trip:
         stage = ring.wait(use + trip)
         builder.emit(WGMMA_FENCE(every))
         with wgmma_depths(cta, plan.block_k) as depth:
@@ -114,7 +114,7 @@ def _multiply(
         builder.emit(WGMMA_COMMIT())
         builder.emit(WGMMA_WAIT(every, pending=1))
         with builder.when(trip - 1):
-            ring.release(use + cta.named("trip", trip - 1, trips))
+            ring.release(use + cta.named("turn", trip - 1, trips))
     builder.emit(WGMMA_WAIT(every))
     with builder.when(trips - 1):
         ring.release(use + trips - 1)
