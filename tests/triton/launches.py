@@ -1,7 +1,7 @@
 """The Triton kernels with their configurations, to compile without a GPU, to emulate, or to run on one.
 
 Each function takes NumPy arrays, for `compile` and `emulate`, or torch tensors on a GPU, for `run`. `compile` reads no
-element, so arrays from `empty` serve at any size.
+element, so arrays from `zeros`, whose pages are never touched, serve at any size.
 """
 
 import math
@@ -28,10 +28,10 @@ _SWIZZLE_BYTES = (0, 32, 64, 128)  # by the driver's enumeration
 _DEVICE_ALIGNMENT = 256
 
 
-def empty(shape, dtype):
+def zeros(shape, dtype):
     """An array that is aligned as a device allocation is, so that sectors are counted as they would be there."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + _DEVICE_ALIGNMENT, np.uint8)
+    memory = np.zeros(size + _DEVICE_ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % _DEVICE_ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
@@ -133,13 +133,14 @@ def matmul(a, b, c, capability, *, tma=False, tile=(128, 256, 64), warps=8, stag
     return Launch(kernels.matmul_descriptors, capability, grid, args, constants, warps, stages)
 
 
-def attention(q, k, v, o, capability, *, causal=False, tma=False, tile=(128, 64), warps=8, stages=3):
+def attention(q, k, v, o, capability, *, causal=False, tma=False, tile=None, warps=None, stages=3):
     """Self-attention over contiguous [heads, length, size] arrays; fold a batch into the heads.
 
     `k` and `v` may have fewer heads than `q`, each of which then serves a group.
     """
     heads, length, size = q.shape
-    tile_m, tile_n = tile
+    tile_m, tile_n = tile or (128, 128 if capability >= 90 and size > 64 else 64)
+    warps = warps or (4 if capability < 90 and size <= 64 else 8)
     tensors = (q, k, v, o)
     if tma:
         tensors = tuple(

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tilefoundry_cuda.emulator import EmulationError
 
-from tests.triton import launches
+from tests.triton import launches, workloads
 
 BF16 = ml_dtypes.bfloat16
 PATHS = {
@@ -20,7 +20,7 @@ SMALL = {"tile": (64, 64, 32), "warps": 4}
 
 
 def filled(values, dtype):
-    array = launches.empty(values.shape, dtype)
+    array = launches.zeros(values.shape, dtype)
     array[...] = values
     return array
 
@@ -143,3 +143,10 @@ def test_layer_norm(capability, dtype, width, tolerance):
     x, gain, bias = (each.astype(float) for each in (x, gain, bias))
     expected = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * gain + bias
     assert_allclose(y.astype(float), expected, rtol=tolerance, atol=tolerance)
+
+
+def test_the_workloads_read_each_operand_once_for_each_tile():
+    assert workloads.gemm(256, 512, 128, 90, tma=True).emulate().global_bytes_read == 2 * 2 * (256 + 512) * 128
+    assert (
+        workloads.attention(4, 256, 128, 90, kv_heads=2, tma=True).emulate().global_bytes_read == 5 * 4 * 256 * 128 * 2
+    )

@@ -17,7 +17,7 @@ _EITHER: dict[str, Rule] = bits.RULES | comparison.RULES | conversion.RULES
 @lru_cache(maxsize=4096)
 def find_form(opcode: str, shape: Shape) -> Form:
     modifiers = Modifiers(opcode)
-    is_float = opcode.rpartition(".")[2] in floating.TYPES
+    is_float = any(part in floating.TYPES for part in opcode.split("."))
     rule = _EITHER.get(modifiers.name) or (floating.RULES if is_float else integer.RULES).get(modifiers.name)
     if rule is None:
         raise Untranslatable(f"the emulator does not know the instruction {opcode}")

@@ -86,6 +86,7 @@ def _barrier(builder: Builder, modifiers: Modifiers, operands: list[str]) -> Non
         result, *operands, predicate = operands
         votes = [builder.target(result, modifiers.need("u32", "pred")), builder.source(predicate, "pred")]
     mode = 2 + _mode(modifiers, "popc", "and", "or") if votes else _mode(modifiers, "sync", "arrive")
+    modifiers.finish()
     if len(operands) not in (1, 2):
         raise Malformed("a barrier takes its number, and perhaps a count of threads")
     threads = builder.source(operands[1], "u32") if operands[1:] else -1

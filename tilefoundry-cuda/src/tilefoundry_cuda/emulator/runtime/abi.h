@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
   uint64_t global_bytes_read, global_bytes_written, global_sectors_read, global_sectors_written;
   uint64_t shared_bytes_read, shared_bytes_written;
-  uint64_t *conflicts; /* by step */
+  uint64_t *conflicts;          /* by step */
   char kind[24], message[1024]; /* "@12" in a message stands for the PTX line of step 12 */
   int64_t block, thread, step;
 } tf_report;

@@ -74,12 +74,13 @@ HANDLER(barrier) {
   if (id >= NAMED_BARRIERS) fail(w, lane, "barrier", "there is no barrier %u: they are numbered 0 to 15", id);
   if (!threads || threads % 32)
     fail(w, lane, "barrier", "a barrier's thread count must be a positive multiple of 32, not %u", threads);
-  if (mask & ~lanes_equal(narrow(w, o[1]), id)) fail(w, lane, "divergence", "the lanes of a warp name different barriers");
+  if (mask & ~lanes_equal(narrow(w, o[1]), id))
+    fail(w, lane, "divergence", "the lanes of a warp name different barriers");
   named_barrier *b = &m->barriers[id];
   u32 expected = threads / 32 == (u32)m->warp_count ? 0 : threads / 32;
   if (b->gathered && b->expected != expected)
-    fail(w, lane, "barrier", "barrier %u is given %u threads here, but %u by a warp that has already arrived", id, threads,
-         32 * (b->expected ? b->expected : m->warp_count));
+    fail(w, lane, "barrier", "barrier %u is given %u threads here, but %u by a warp that has already arrived", id,
+         threads, 32 * (b->expected ? b->expected : m->warp_count));
   if (!b->gathered) b->gathered = new_knowledge(m, NULL);
   b->expected = expected;
   b->arriving[w->index] |= mask;

@@ -1,6 +1,18 @@
 /* The life of a machine: it takes blocks from the launch in order, and runs each to its end. */
 
-enum { LITERAL, VARIABLE, TID, NTID, NCTAID, LANE, WARP, LANE_MASK, DYNAMIC_BYTES, TOTAL_BYTES, CTAID }; /* as in steps.py */
+enum {
+  LITERAL,
+  VARIABLE,
+  TID,
+  NTID,
+  NCTAID,
+  LANE,
+  WARP,
+  LANE_MASK,
+  DYNAMIC_BYTES,
+  TOTAL_BYTES,
+  CTAID
+}; /* as in steps.py */
 
 static u64 coordinate(s64 index, const int64_t *extents, int axis) {
   for (int inner = 0; inner < axis; inner++) index /= extents[inner];
@@ -53,7 +65,8 @@ static void prepare(machine *m) {
   m->lines = (launch->shared_end + 15) / 16;
   m->shared = allocate(m, m->lines * 16);
   m->cells = allocate(m, m->lines * 16 * sizeof(cell));
-  m->local = allocate(m, m->threads * launch->local_bytes);
+  m->local_stride = (launch->local_bytes + 15) & -16;
+  m->local = allocate(m, m->threads * m->local_stride);
   m->warps = memset(allocate(m, warp_count * sizeof(warp)), 0, warp_count * sizeof(warp));
   m->warp_count = warp_count;
   for (int index = 0; index < warp_count; index++) {
@@ -97,7 +110,7 @@ static void start_block(machine *m) {
   for (int index = 0; index < m->warp_count; index++) start_warp(&m->warps[index], nothing);
   forget(m, nothing, 1);
   reset_shadow(m);
-  memset(m->local, 0, m->threads * m->launch->local_bytes);
+  memset(m->local, 0, m->threads * m->local_stride);
   m->mbarrier_count = m->deferred_arrivals.count = m->turn = m->idle_rounds = m->probed_rounds = 0;
   m->next_probe = m->steps + PROBE_STEPS;
   m->live_warps = m->warp_count;
@@ -106,7 +119,8 @@ static void start_block(machine *m) {
 
 static void stop_from(tf_launch *launch, int64_t block) {
   int64_t seen = __atomic_load_n(&launch->stop_block, __ATOMIC_RELAXED);
-  while (block < seen && !__atomic_compare_exchange_n(&launch->stop_block, &seen, block, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+  while (block < seen &&
+         !__atomic_compare_exchange_n(&launch->stop_block, &seen, block, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
     continue;
 }
 

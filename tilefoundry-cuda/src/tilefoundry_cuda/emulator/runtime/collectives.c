@@ -1,7 +1,8 @@
 /* Exchanges between the lanes of a warp. None of them orders memory. */
 
 static void check_member(warp *w, int lane, u32 members) {
-  if (!(members >> lane & 1)) fail(w, lane, "divergence", "lane %d is not in its own member mask 0x%08x", lane, members);
+  if (!(members >> lane & 1))
+    fail(w, lane, "divergence", "lane %d is not in its own member mask 0x%08x", lane, members);
 }
 
 /* The lanes whose members are all here. The others will run this step again when more come. */
@@ -28,8 +29,10 @@ HANDLER(shuffle) {
   int mode = o[1];
   for (int lane = 0; lane < 32; lane++) {
     int given = b[lane] & 31, segment = c[lane] >> 8 & 31, bound = (lane & segment) | (c[lane] & 31 & ~segment);
-    int source = mode == SHUFFLE_UP ? lane - given : mode == SHUFFLE_DOWN ? lane + given
-               : mode == SHUFFLE_BUTTERFLY ? lane ^ given : (lane & segment) | (given & ~segment);
+    int source = mode == SHUFFLE_UP          ? lane - given
+                 : mode == SHUFFLE_DOWN      ? lane + given
+                 : mode == SHUFFLE_BUTTERFLY ? lane ^ given
+                                             : (lane & segment) | (given & ~segment);
     in_range[lane] = mode == SHUFFLE_UP ? source >= bound : source <= bound;
     source = in_range[lane] ? source : lane;
     /* A lane that takes no part gives an undefined value. That is harmless if unused, and as all ones it is a NaN. */
@@ -48,7 +51,11 @@ HANDLER(vote) {
   EACH_LANE(lane, mask) {
     u32 voters = get(w, o[0], lane) & mask, ballot = ayes & voters;
     bool all = ballot == voters;
-    put(w, o[2], lane, o[1] == VOTE_ALL ? all : o[1] == VOTE_ANY ? ballot != 0 : o[1] == VOTE_UNIFORM ? all || !ballot : ballot);
+    put(w, o[2], lane,
+        o[1] == VOTE_ALL       ? all
+        : o[1] == VOTE_ANY     ? ballot != 0
+        : o[1] == VOTE_UNIFORM ? all || !ballot
+                               : ballot);
   }
 }
 
@@ -92,9 +99,10 @@ HANDLER(reduce) {
 HANDLER(match) {
   mask = assembled(w, o[0], mask);
   u32 matches[32] = {0};
-  EACH_LANE(lane, mask) EACH_LANE(other, get(w, o[0], lane) & mask) {
-    matches[lane] |= (u32)(get(w, o[4], lane) == get(w, o[4], other)) << other;
-  }
+  EACH_LANE(lane, mask)
+    EACH_LANE(other, get(w, o[0], lane) & mask) {
+      matches[lane] |= (u32)(get(w, o[4], lane) == get(w, o[4], other)) << other;
+    }
   EACH_LANE(lane, mask) {
     bool all = matches[lane] == (get(w, o[0], lane) & mask);
     put(w, o[2], lane, o[1] && !all ? 0 : matches[lane]);

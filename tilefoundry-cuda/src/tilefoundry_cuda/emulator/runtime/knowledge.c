@@ -31,7 +31,8 @@ OUTLINE u32 like_minded(const warp *w, u32 lanes) {
   return same & lanes;
 }
 
-#define EACH_MIND(same, w, lanes) for (u32 rest_ = (lanes), same; rest_ && (same = like_minded(w, rest_), 1); rest_ &= ~same)
+#define EACH_MIND(same, w, lanes) \
+  for (u32 rest_ = (lanes), same; rest_ && (same = like_minded(w, rest_), 1); rest_ &= ~same)
 
 OUTLINE void adopt(warp *w, u32 lanes, knowledge *known) {
   known->users += COUNT(lanes);

@@ -7,13 +7,13 @@ typedef struct {
 
 #define OPERAND(type, index) ((type *)(w->registers + (o[index] & ~1ll)))
 
-#define DEFINE_COMMIT(type)                                                        \
-  OUTLINE void merge_##type(type *restrict to, const type *restrict from, u32 mask) { \
+#define DEFINE_COMMIT(type)                                                             \
+  OUTLINE void merge_##type(type *restrict to, const type *restrict from, u32 mask) {   \
     for (; mask; mask &= mask - 1) to[__builtin_ctz(mask)] = from[__builtin_ctz(mask)]; \
-  }                                                                                \
-  INLINE void commit_##type(type *to, const type *from, u32 mask) {                \
-    if (mask == ALL_LANES) __builtin_memcpy(to, from, 32 * sizeof(type));          \
-    else merge_##type(to, from, mask);                                             \
+  }                                                                                     \
+  INLINE void commit_##type(type *to, const type *from, u32 mask) {                     \
+    if (mask == ALL_LANES) __builtin_memcpy(to, from, 32 * sizeof(type));               \
+    else merge_##type(to, from, mask);                                                  \
   }
 DEFINE_COMMIT(u32)
 DEFINE_COMMIT(u64)
@@ -22,10 +22,18 @@ INLINE double saturate(double x) { return x > 0 ? MIN(x, 1) : 0; }
 INLINE double rectify(double x) { return x <= 0 ? 0 : x; }
 
 /* A NaN loses to a number, and -0 is less than +0. */
-INLINE float min_float(float a, float b) { return a == b ? from_f32(bits_of(a) | bits_of(b)) : a < b || b != b ? a : b; }
-INLINE float max_float(float a, float b) { return a == b ? from_f32(bits_of(a) & bits_of(b)) : a > b || b != b ? a : b; }
-INLINE double min_double(double a, double b) { return a == b ? from_f64(to_f64(a) | to_f64(b)) : a < b || b != b ? a : b; }
-INLINE double max_double(double a, double b) { return a == b ? from_f64(to_f64(a) & to_f64(b)) : a > b || b != b ? a : b; }
+INLINE float min_float(float a, float b) {
+  return a == b ? from_f32(bits_of(a) | bits_of(b)) : a < b || b != b ? a : b;
+}
+INLINE float max_float(float a, float b) {
+  return a == b ? from_f32(bits_of(a) & bits_of(b)) : a > b || b != b ? a : b;
+}
+INLINE double min_double(double a, double b) {
+  return a == b ? from_f64(to_f64(a) | to_f64(b)) : a < b || b != b ? a : b;
+}
+INLINE double max_double(double a, double b) {
+  return a == b ? from_f64(to_f64(a) & to_f64(b)) : a > b || b != b ? a : b;
+}
 
 /* a * b + c for 16-bit formats, rounded to odd so that the rounding to 16 bits is as if it were the only one. */
 INLINE double narrow_fma(double a, double b, double c) {
@@ -59,7 +67,8 @@ INLINE u32 pick_byte(u32 a, u32 b, u32 selector) {
 }
 
 INLINE u32 permute(u32 a, u32 b, u32 c) {
-  return pick_byte(a, b, c) | pick_byte(a, b, c >> 4) << 8 | pick_byte(a, b, c >> 8) << 16 | pick_byte(a, b, c >> 12) << 24;
+  return pick_byte(a, b, c) | pick_byte(a, b, c >> 4) << 8 | pick_byte(a, b, c >> 8) << 16 |
+         pick_byte(a, b, c >> 12) << 24;
 }
 
 INLINE u32 look_up(u32 a, u32 b, u32 c, u32 table) {

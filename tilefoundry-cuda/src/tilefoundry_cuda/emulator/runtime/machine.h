@@ -11,8 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-
-
 #include "abi.h"
 #include "numbers.h"
 
@@ -100,6 +98,7 @@ struct machine {
   u64 effects, probed_state; /* `effects` counts changes to anything but registers */
   warp *warps;
   u8 *shared, *local;
+  size_t local_stride;
   const tf_region *recent_region;
   /* Agents are numbered: threads, warps, warpgroups, mbarriers, then each thread's bulk stores. After them comes a
    * second time for each thread, up to which its writes have passed a proxy fence. */
@@ -121,7 +120,8 @@ typedef void (*handler)(warp *w, const int64_t *o, u32 mask);
 
 #define FIRST(mask) __builtin_ctz(mask)
 #define COUNT(mask) __builtin_popcount(mask)
-#define EACH_LANE(lane, mask) for (u32 lane##s_ = (mask), lane; lane##s_ && (lane = FIRST(lane##s_), 1); lane##s_ &= lane##s_ - 1)
+#define EACH_LANE(lane, mask) \
+  for (u32 lane##s_ = (mask), lane; lane##s_ && (lane = FIRST(lane##s_), 1); lane##s_ &= lane##s_ - 1)
 #define ITEMS(type, of) ((type *)(of).items)
 
 /* A register operand is its offset in the warp's registers, plus 1 if its lanes have 64 bits and not 32. */

@@ -53,8 +53,9 @@ static void add_bytes(warp *w, int lane, mbarrier *b, s64 bytes) {
 
 static void count_arrivals(warp *w, int lane, mbarrier *b, u32 count) {
   if (!count || count > (u32)b->pending)
-    fail(w, lane, "barrier", "%u arrivals at the mbarrier at shared byte %u, whose phase awaits %d arrivals and %d bytes",
-         count, b->address - SHARED_START, b->pending, b->bytes);
+    fail(w, lane, "barrier",
+         "%u arrivals at the mbarrier at shared byte %u, whose phase awaits %d arrivals and %d bytes", count,
+         b->address - SHARED_START, b->pending, b->bytes);
   b->pending -= count;
   advance_phase(w->m, b);
 }

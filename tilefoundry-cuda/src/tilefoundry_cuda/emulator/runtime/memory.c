@@ -26,14 +26,19 @@ OUTLINE __attribute__((noreturn, cold)) void fail_global(warp *w, int lane, u64 
   int nearest = -1;
   for (int index = 0; index < launch->region_count; index++) {
     const tf_region *region = &launch->regions[index];
-    if (region_holds(region, address, size)) fail(w, lane, "read-only", "this write is to #%d, which is read-only", index);
-    u64 distance = address < region->start ? region->start - address : address < region->end ? 0 : address - region->end;
+    if (region_holds(region, address, size))
+      fail(w, lane, "read-only", "this write is to #%d, which is read-only", index);
+    u64 distance = address < region->start ? region->start - address
+                   : address < region->end ? 0
+                                           : address - region->end;
     if (distance < least) least = distance, nearest = index;
   }
-  if (nearest < 0) fail(w, lane, "out-of-bounds", "a global %s of %llu bytes at address 0x%llx is in no array", verb, size, address);
+  if (nearest < 0)
+    fail(w, lane, "out-of-bounds", "a global %s of %llu bytes at address 0x%llx is in no array", verb, size, address);
   const tf_region *region = &launch->regions[nearest];
-  fail(w, lane, "out-of-bounds", "a global %s of %llu bytes is at offset %lld of #%d, which spans %llu bytes%s", verb, size,
-       (s64)(address - region->start), nearest, (u64)(region->end - region->start), region->rank ? " with gaps" : "");
+  fail(w, lane, "out-of-bounds", "a global %s of %llu bytes is at offset %lld of #%d, which spans %llu bytes%s", verb,
+       size, (s64)(address - region->start), nearest, (u64)(region->end - region->start),
+       region->rank ? " with gaps" : "");
 }
 
 OUTLINE void check_global(warp *w, int lane, u64 address, u64 size, bool writing) {
@@ -103,7 +108,7 @@ INLINE u8 *host_pointer(const warp *w, int space, int lane, u64 address) {
   const machine *m = w->m;
   if (space == GLOBAL) return (u8 *)(uintptr_t)address;
   if (space == SHARED) return m->shared + address;
-  if (space == LOCAL) return m->local + (w->first_thread + lane) * m->launch->local_bytes + address;
+  if (space == LOCAL) return m->local + (w->first_thread + lane) * m->local_stride + address;
   return (u8 *)m->launch->parameters + address;
 }
 
@@ -115,9 +120,9 @@ static void count_request(warp *w, int space, const u64 *addresses, u32 mask, u3
 
 INLINE u64 read_element(const u8 *from, int bytes, bool is_signed) {
   switch (bytes) {
-    case 1: return is_signed ? (u64)*(const s8 *)from : *from;
-    case 2: return is_signed ? (u64)*(const s16 *)from : *(const u16 *)from;
-    case 4: return is_signed ? (u64)*(const s32 *)from : *(const u32 *)from;
+    case 1: return is_signed ? (u64) * (const s8 *)from : *from;
+    case 2: return is_signed ? (u64) * (const s16 *)from : *(const u16 *)from;
+    case 4: return is_signed ? (u64) * (const s32 *)from : *(const u32 *)from;
     default: return *(const u64 *)from;
   }
 }
@@ -133,10 +138,11 @@ HANDLER(load) {
     lanes = same_space(&space, addresses, rest);
     check_request(w, space, addresses, lanes, bytes * elements, false);
     count_request(w, space, addresses, lanes, bytes * elements, false);
-    if (space == SHARED) EACH_LANE(lane, lanes) {
-      accessor a = thread_accessor(w, lane);
-      shadow_read(&a, addresses[lane], bytes * elements);
-    }
+    if (space == SHARED)
+      EACH_LANE(lane, lanes) {
+        accessor a = thread_accessor(w, lane);
+        shadow_read(&a, addresses[lane], bytes * elements);
+      }
     EACH_LANE(lane, lanes) from[lane] = host_pointer(w, space, lane, addresses[lane]);
   }
   for (int element = 0; element < elements; element++) {
@@ -204,7 +210,8 @@ HANDLER(atomic) {
       put(w, o[6], lane, read_element(place, size, false));
       ((handler)o[4])(w, o + 5, 1u << lane);
       u64 updated = get(w, o[5], lane);
-      w->m->effects += memcmp(place, &updated, size) != 0;
+      if (memcmp(place, &updated, size)) w->m->effects++;
+      else w->m->slice_end = 0; /* it may be trying a lock, whose holder should run */
       memcpy(place, &updated, size);
     }
   }

@@ -17,7 +17,10 @@ OUTLINE void decode(int type, const void *restrict words, int word_count, float 
     for (int i = 0; i < count; i++) to[i] = from_f32(((const u32 *)words)[i] & 0xffffe000);
   else
     for (int i = 0; i < count; i++)
-      to[i] = type == E4M3 ? from_e4m3(bytes[i]) : type == E5M2 ? from_e5m2(bytes[i]) : type == S8 ? (s8)bytes[i] : bytes[i];
+      to[i] = type == E4M3   ? from_e4m3(bytes[i])
+              : type == E5M2 ? from_e5m2(bytes[i])
+              : type == S8   ? (s8)bytes[i]
+                             : bytes[i];
 }
 
 /* Each register holds 8 rows of 16 bytes. They go down `tall` such blocks, and then along k. */
@@ -63,7 +66,9 @@ OUTLINE void accumulate(warp *w, int type, const int64_t *d, const int64_t *c, f
         s64 whole = type == F16 ? 0 : (s32)sum[lane] + (s64)p[2 * lane];
         if (type == S32) sum[lane] = whole;
         else if (type == S32_SATURATED) sum[lane] = MIN(MAX(whole, INT32_MIN), INT32_MAX);
-        else sum[lane] = to_f16(from_f16(sum[lane]) + p[2 * lane]) | to_f16(from_f16(sum[lane] >> 16) + p[2 * lane + 1]) << 16;
+        else
+          sum[lane] = to_f16(from_f16(sum[lane]) + p[2 * lane]) | to_f16(from_f16(sum[lane] >> 16) + p[2 * lane + 1])
+                                                                      << 16;
       }
   }
   for (int index = 0; index < count; index++) memcpy(narrow(w, d[index]), sums[index], sizeof sums[0]);
@@ -86,7 +91,8 @@ HANDLER(mma) {
 static u32 matrix_rows(warp *w, const int64_t *o, u64 *rows, bool writing) {
   u32 lanes = ALL_LANES >> (32 - 8 * o[3]);
   addresses_of(w, o + 1, rows);
-  if (o[0] == GENERIC) EACH_LANE(lane, lanes) rows[lane] -= WINDOW(SHARED);
+  if (o[0] == GENERIC)
+    EACH_LANE(lane, lanes) rows[lane] -= WINDOW(SHARED);
   check_request(w, SHARED, rows, lanes, 16, writing);
   count_request(w, SHARED, rows, lanes, 16, writing);
   return lanes;
@@ -105,8 +111,7 @@ HANDLER(load_matrix) {
     u16 *matrix = (u16 *)narrow(w, o[5 + lane / 8]);
     if (o[4])
       for (int column = 0; column < 8; column++) matrix[column * 8 + lane % 8] = row[column];
-    else
-      memcpy(matrix + lane % 8 * 8, row, 16);
+    else memcpy(matrix + lane % 8 * 8, row, 16);
   }
 }
 
@@ -117,7 +122,8 @@ HANDLER(store_matrix) {
   EACH_LANE(lane, matrix_rows(w, o, rows, true)) {
     const u16 *matrix = (const u16 *)narrow(w, o[5 + lane / 8]);
     u16 row[8];
-    for (int column = 0; column < 8; column++) row[column] = matrix[o[4] ? column * 8 + lane % 8 : lane % 8 * 8 + column];
+    for (int column = 0; column < 8; column++)
+      row[column] = matrix[o[4] ? column * 8 + lane % 8 : lane % 8 * 8 + column];
     accessor a = thread_accessor(w, lane);
     shadow_write(&a, rows[lane], 16, STORED, (const u8 *)row);
     memcpy(w->m->shared + rows[lane], row, 16);

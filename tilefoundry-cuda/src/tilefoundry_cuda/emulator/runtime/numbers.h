@@ -19,10 +19,34 @@ typedef __int128 s128;
 
 enum { ROUND_RN, ROUND_RZ, ROUND_RM, ROUND_RP, ROUND_RNA };
 
-INLINE float from_f32(u32 bits) { return (union { u32 bits; float value; }){bits}.value; }
-INLINE double from_f64(u64 bits) { return (union { u64 bits; double value; }){bits}.value; }
-INLINE u32 bits_of(float value) { return (union { float value; u32 bits; }){value}.bits; }
-INLINE u64 to_f64(double value) { return (union { double value; u64 bits; }){value}.bits; }
+INLINE float from_f32(u32 bits) {
+  return (union {
+           u32 bits;
+           float value;
+         }){bits}
+      .value;
+}
+INLINE double from_f64(u64 bits) {
+  return (union {
+           u64 bits;
+           double value;
+         }){bits}
+      .value;
+}
+INLINE u32 bits_of(float value) {
+  return (union {
+           float value;
+           u32 bits;
+         }){value}
+      .bits;
+}
+INLINE u64 to_f64(double value) {
+  return (union {
+           double value;
+           u64 bits;
+         }){value}
+      .bits;
+}
 INLINE u32 to_f32(float value) { return value != value ? 0x7fffffffu : bits_of(value); }
 
 INLINE float from_bf16(u32 bits) { return from_f32(bits << 16); }

@@ -82,14 +82,16 @@ static __attribute__((cold)) void fail_deadlock(machine *m) {
   char places[800] = "";
   warp *first = NULL;
   u32 previous = ~0u;
-  for (warp *w = m->warps; w < m->warps + m->warp_count; w++) EACH_LANE(lane, w->alive) {
-    u32 step = w->resume[lane] - ((w->blocked | w->polling) >> lane & 1), length = strlen(places);
-    if (step == previous) continue;
-    if (length < sizeof places - 64)
-      snprintf(places + length, sizeof places - length, "%sfrom thread %u at @%u", first ? "; " : "", w->first_thread + lane, step);
-    if (!first) (first = w)->step = step;
-    previous = step;
-  }
+  for (warp *w = m->warps; w < m->warps + m->warp_count; w++)
+    EACH_LANE(lane, w->alive) {
+      u32 step = w->resume[lane] - ((w->blocked | w->polling) >> lane & 1), length = strlen(places);
+      if (step == previous) continue;
+      if (length < sizeof places - 64)
+        snprintf(places + length, sizeof places - length, "%sfrom thread %u at @%u", first ? "; " : "",
+                 w->first_thread + lane, step);
+      if (!first) (first = w)->step = step;
+      previous = step;
+    }
   fail(first, FIRST(first->alive), "deadlock", "every thread that has not exited is waiting: %s", places);
 }
 
@@ -97,13 +99,15 @@ static u64 hash_state(const machine *m) {
   u64 hash = m->effects;
   for (const warp *w = m->warps; w < m->warps + m->warp_count; w++) {
     const u64 *words = (const u64 *)w->registers;
-    for (s64 index = 0; index < m->launch->lasting_bytes / 8; index++) hash = (hash ^ hash >> 29 ^ words[index]) * 0x9e3779b97f4a7c15;
+    for (s64 index = 0; index < m->launch->lasting_bytes / 8; index++)
+      hash = (hash ^ hash >> 29 ^ words[index]) * 0x9e3779b97f4a7c15;
     for (int lane = 0; lane < 32; lane++) hash = (hash ^ hash >> 29 ^ w->resume[lane]) * 0x9e3779b97f4a7c15;
   }
   return hash;
 }
 
-/* A block that comes back to a state that it was in will do so for ever, as when it spins on a flag that nobody sets. */
+/* A block that comes back to a state that it was in will do so for ever, as when it spins on a flag that nobody sets.
+ */
 static bool repeats_itself(machine *m) {
   if (m->steps < m->next_probe) return false;
   u64 state = hash_state(m);

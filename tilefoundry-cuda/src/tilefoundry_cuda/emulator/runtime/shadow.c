@@ -26,7 +26,8 @@ typedef struct {
 } accessor;
 
 INLINE accessor thread_accessor(warp *w, int lane) {
-  return (accessor){w, lane, w->known[lane]->times, w->first_thread + lane, w->first_thread, 1u << lane, w->time, false};
+  return (accessor){w,       lane, w->known[lane]->times, w->first_thread + lane, w->first_thread, 1u << lane,
+                    w->time, false};
 }
 
 INLINE bool knows(const accessor *a, int agent, u32 time) {
@@ -103,7 +104,7 @@ OUTLINE __attribute__((noreturn, cold)) void fail_race(const accessor *a, u32 ad
   if (agent >= m->bulk_agents) {
     who = "a bulk store of thread", missing = "no cp.async.bulk.wait_group", agent -= m->bulk_agents;
   } else if (agent >= m->mbarrier_agents) {
-    who = "a bulk load on the mbarrier at", missing = "no wait on that mbarrier";
+    who = "a bulk load for the mbarrier at byte", missing = "no wait on that mbarrier";
     agent = m->mbarriers[agent - m->mbarrier_agents].address - SHARED_START;
     if (!strcmp(verb, "read")) kind = "use-before-wait";
   } else if (agent >= m->wgmma_agents) {
@@ -111,26 +112,28 @@ OUTLINE __attribute__((noreturn, cold)) void fail_race(const accessor *a, u32 ad
   } else if (agent >= m->warp_agents) {
     who = "warp", agent -= m->warp_agents;
   }
-  fail(a->w, a->lane, kind, "this %s of shared byte %u races with the %s by %s %d at @%u: %s orders them", verb,
+  fail(a->w, a->lane, kind, "this %s of shared byte %u races with the %s by %s %d (@%u): %s orders them", verb,
        address - SHARED_START, other_verb, who, agent, step, missing);
 }
 
 OUTLINE void check_visits(const accessor *a, const cell *c, u32 address, const char *verb, int roles) {
   for (u32 index = c->visits; index;) {
     const visit *v = visit_at(a->w->m, index);
-    if (roles >> v->role & 1) EACH_LANE(lane, v->lanes) {
-      if (!knows(a, v->agent + lane, v->time))
-        fail_race(a, address, verb, v->agent + lane, v->role == READER ? "read" : "write", v->step);
-    }
+    if (roles >> v->role & 1)
+      EACH_LANE(lane, v->lanes) {
+        if (!knows(a, v->agent + lane, v->time))
+          fail_race(a, address, verb, v->agent + lane, v->role == READER ? "read" : "write", v->step);
+      }
     index = v->next;
   }
 }
 
-static bool knows_co_writer(const accessor *a, const cell *c) {
+/* Whether some co-writer is `known` to the accessor, or some co-writer is not. */
+static bool has_co_writer(const accessor *a, const cell *c, bool known) {
   for (u32 index = c->visits; index; index = visit_at(a->w->m, index)->next) {
     const visit *v = visit_at(a->w->m, index);
-    if (v->role == CO_WRITER) EACH_LANE(lane, v->lanes) {
-      if (knows(a, v->agent + lane, v->time)) return true;
+    EACH_LANE(lane, v->role == CO_WRITER ? v->lanes : 0) {
+      if (knows(a, v->agent + lane, v->time) == known) return true;
     }
   }
   return false;
@@ -140,12 +143,16 @@ OUTLINE void check_readable(const accessor *a, const cell *c, u32 address) {
   if (c->state == UNWRITTEN)
     fail(a->w, a->lane, "unwritten", "nothing has written shared byte %u", address - SHARED_START);
   if (c->state == IN_FLIGHT)
-    fail(a->w, a->lane, "use-before-wait", "shared byte %u is read while the copy that thread %d began at @%u is in flight",
-         address - SHARED_START, c->agent, c->step);
-  if (!knows(a, c->agent, c->time) && !knows_co_writer(a, c)) fail_race(a, address, "read", c->agent, "write", c->step);
+    fail(a->w, a->lane, "use-before-wait",
+         "shared byte %u is read while the copy that thread %d began at @%u is in flight", address - SHARED_START,
+         c->agent, c->step);
+  if (!knows(a, c->agent, c->time) && !has_co_writer(a, c, true))
+    fail_race(a, address, "read", c->agent, "write", c->step);
   if (a->async_proxy && c->state != COPIED && a->known[a->w->m->fenced_times + c->agent] < c->time)
-    fail(a->w, a->lane, "missing-fence", "no fence.proxy.async lies between this read of shared byte %u and the write by "
-         "thread %d at @%u", address - SHARED_START, c->agent, c->step);
+    fail(a->w, a->lane, "missing-fence",
+         "no fence.proxy.async lies between this read of shared byte %u and the write by "
+         "thread %d at @%u",
+         address - SHARED_START, c->agent, c->step);
 }
 
 OUTLINE void shadow_read(const accessor *a, u32 address, u32 size) {
@@ -182,13 +189,14 @@ OUTLINE void shadow_write(const accessor *a, u32 start, u32 size, int state, con
     if (c->state == IN_FLIGHT)
       fail(a->w, a->lane, "race", "shared byte %u is written while the copy that thread %d began at @%u is in flight",
            address - SHARED_START, c->agent, c->step);
-    if (c->state != UNWRITTEN && !knows(a, c->agent, c->time)) {
-      if (!data || c->state != STORED || memcmp(m->shared + address, data + (address - start), stride))
-        fail_race(a, address, "write", c->agent, "write", c->step);
+    bool after_writer = c->state == UNWRITTEN || knows(a, c->agent, c->time);
+    bool contested = data && c->state == STORED && (!after_writer || has_co_writer(a, c, false));
+    if (contested && !memcmp(m->shared + address, data + (address - start), stride)) {
       record_visit(a, c, CO_WRITER);
       whole_line = false;
       continue;
     }
+    if (!after_writer) fail_race(a, address, "write", c->agent, "write", c->step);
     if (c->visits) check_visits(a, c, address, "write", ~0);
     while (c->visits) drop_visit(m, &c->visits);
     *c = (cell){a->time, a->w->step, 0, a->w->first_thread + a->lane, state, c->shift};

@@ -20,7 +20,9 @@ typedef struct {
   mbarrier *b;
 } bulk_copy;
 
-INLINE u32 swizzled(u32 address, u32 width) { return width ? address ^ (address >> 7 & (width / 16 - 1)) << 4 : address; }
+INLINE u32 swizzled(u32 address, u32 width) {
+  return width ? address ^ (address >> 7 & (width / 16 - 1)) << 4 : address;
+}
 
 /* The part of a row of the box that is inside the tensor: bytes `first` to `end` of it, with byte 0 at `address`. */
 typedef struct {
@@ -67,7 +69,8 @@ static tensor_map fetch_map(warp *w, int lane, u64 address) {
   u64 offset = address - WINDOW(PARAM), size = w->m->launch->parameter_bytes;
   if (offset < size && size - offset >= 128) memcpy(&map, w->m->launch->parameters + offset, sizeof map);
   if (memcmp(map.mark, TENSOR_MAP_MARK, sizeof map.mark))
-    fail(w, lane, "tensor-map", "0x%llx is not the generic address of a TensorMap among the kernel's parameters", address);
+    fail(w, lane, "tensor-map", "0x%llx is not the generic address of a TensorMap among the kernel's parameters",
+         address);
   check_aligned(w, lane, PARAM, offset, 64);
   return map;
 }
@@ -93,12 +96,15 @@ static bulk_copy describe_copy(warp *w, const int64_t *o, int lane, bool storing
   for (int axis = 0; axis < c.map.rank; axis++) {
     c.bytes *= c.map.box[axis];
     c.corner[axis] = get(w, o[6 + axis], lane);
-    if (storing && c.corner[axis] < 0) fail(w, lane, "out-of-bounds", "a tensor store has the coordinate %d", c.corner[axis]);
+    if (storing && c.corner[axis] < 0)
+      fail(w, lane, "out-of-bounds", "a tensor store has the coordinate %d", c.corner[axis]);
   }
   if ((s64)c.corner[0] * c.map.element % 16)
-    fail(w, lane, "misaligned", "the box starts at element %d of its rows, which is not a multiple of 16 bytes", c.corner[0]);
+    fail(w, lane, "misaligned", "the box starts at element %d of its rows, which is not a multiple of 16 bytes",
+         c.corner[0]);
   c.shared = shared_address(w, o, lane, c.bytes, 128);
-  for (u32 at = c.bytes & -128; at < c.bytes; at += 16) /* the swizzle can move a last, partial line's chunks outwards */
+  for (u32 at = c.bytes & -128; at < c.bytes;
+       at += 16) /* the swizzle can move a last, partial line's chunks outwards */
     check_bounded(w, lane, SHARED, swizzled(c.shared + at, c.map.swizzle), 16);
   return c;
 }
@@ -110,7 +116,8 @@ HANDLER(bulk_load) {
     bulk_copy c = describe_copy(w, o + 3, lane, false);
     c.b = use_mbarrier(w, o, 1u << lane, &same);
     accessor a = thread_accessor(w, lane);
-    for (u32 at = 0; at < c.bytes; at += 16) shadow_write(&a, swizzled(c.shared + at, c.map.swizzle), 16, IN_FLIGHT, NULL);
+    for (u32 at = 0; at < c.bytes; at += 16)
+      shadow_write(&a, swizzled(c.shared + at, c.map.swizzle), 16, IN_FLIGHT, NULL);
     *(bulk_copy *)append(w->m, &w->m->bulk_loads, sizeof c) = c;
     note_progress(w->m);
   }

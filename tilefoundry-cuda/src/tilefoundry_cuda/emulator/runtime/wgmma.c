@@ -4,15 +4,29 @@
  * until a wait covers it. Whatever could tell the difference from computing it at that wait is reported.
  */
 
-enum { D_TYPE, A_TYPE, B_TYPE, COLUMNS, A_DESCRIPTOR, B_DESCRIPTOR, KEEP_D, NEGATE, A_TRANSPOSED, B_TRANSPOSED, REGISTERS };
+enum {
+  D_TYPE,
+  A_TYPE,
+  B_TYPE,
+  COLUMNS,
+  A_DESCRIPTOR,
+  B_DESCRIPTOR,
+  KEEP_D,
+  NEGATE,
+  A_TRANSPOSED,
+  B_TRANSPOSED,
+  REGISTERS
+};
 
 INLINE watched *watch_of(const warp *w, int64_t operand) { return &w->watches[operand / 128]; }
 
 /* The address of 16 bytes of an operand. `outer` counts across its rows, and `inner` counts 16 bytes along them. */
 static u32 operand_address(u64 descriptor, bool transposed, u32 outer, u32 inner) {
-  u32 start = (descriptor & 0x3fff) << 4, leading = (descriptor >> 16 & 0x3fff) << 4, stride = (descriptor >> 32 & 0x3fff) << 4;
+  u32 start = (descriptor & 0x3fff) << 4, leading = (descriptor >> 16 & 0x3fff) << 4,
+      stride = (descriptor >> 32 & 0x3fff) << 4;
   if (!(descriptor >> 62))
-    return start + outer % 8 * 16 + (transposed ? inner * stride + outer / 8 * leading : outer / 8 * stride + inner * leading);
+    return start + outer % 8 * 16 +
+           (transposed ? inner * stride + outer / 8 * leading : outer / 8 * stride + inner * leading);
   u32 shift = 4 - (descriptor >> 62), chunks = 1u << shift, base = descriptor >> 49 & 7;
   u32 along = transposed ? (inner & (chunks - 1)) * 16 + (inner >> shift) * leading : inner * 16;
   u32 address = start + outer % 8 * chunks * 16 + outer / 8 * stride + along;
@@ -42,9 +56,11 @@ static void read_operand(const accessor *a, u64 descriptor, bool transposed, int
 
 static u64 uniform_operand(warp *group, int64_t operand, const char *what) {
   u64 value = get(group, operand, 0);
-  for (warp *w = group; w < group + 4; w++) EACH_LANE(lane, ALL_LANES) {
-    if (get(w, operand, lane) != value) fail(w, lane, "divergence", "the threads of a warpgroup disagree on %s", what);
-  }
+  for (warp *w = group; w < group + 4; w++)
+    EACH_LANE(lane, ALL_LANES) {
+      if (get(w, operand, lane) != value)
+        fail(w, lane, "divergence", "the threads of a warpgroup disagree on %s", what);
+    }
   return value;
 }
 
@@ -86,8 +102,8 @@ static void multiply_warpgroup(warp *group, const int64_t *o) {
 
 static void check_register_ready(warp *w, int lane, const watched *r, u32 until, const char *verb) {
   if (until > w->wgmmas_done)
-    fail(w, lane, "use-before-wait", "this %s a register of the wgmma at @%u, which no wgmma.wait_group has covered", verb,
-         r->step);
+    fail(w, lane, "use-before-wait", "this %s a register of the wgmma at @%u, which no wgmma.wait_group has covered",
+         verb, r->step);
 }
 
 /* ptxas moves register writes across a fence as it needs to, so the fence may be anywhere in the wgmma's group. */
@@ -100,7 +116,8 @@ static void claim_registers(warp *w, const int64_t *o) {
     if (index >= accumulators) check_register_ready(w, 0, r, r->unreadable_until, "reads");
     *r = (watched){index < accumulators ? w->wgmmas_issued : 0, w->wgmmas_issued, w->step, false};
   }
-  if (needs_fence && !w->fenced) fail(w, 0, "missing-fence", "no wgmma.fence lies between this wgmma and the writes to its registers");
+  if (needs_fence && !w->fenced)
+    fail(w, 0, "missing-fence", "no wgmma.fence lies between this wgmma and the writes to its registers");
 }
 
 /* o: as the enumeration above, with -1 for A's descriptor if A's four registers follow those of d. */
@@ -113,7 +130,8 @@ HANDLER(wgmma) {
   w->at_wgmma = true;
   for (warp *other = group; other < group + 4; other++) {
     if (!other->at_wgmma) return;
-    if (other->step != w->step) fail(w, 0, "divergence", "warp %d is at another wgmma, at @%u", other->index, other->step);
+    if (other->step != w->step)
+      fail(w, 0, "divergence", "warp %d is at another wgmma, at @%u", other->index, other->step);
   }
   multiply_warpgroup(group, o);
   for (warp *other = group; other < group + 4; other++) other->at_wgmma = false, other->blocked = 0;
@@ -161,7 +179,8 @@ HANDLER(watch_move) {
   watched moved = {0};
   for (int index = 0; index < o[0]; index++) {
     const watched *r = watch_of(w, o[2 + index]);
-    if (r->unreadable_until > moved.unreadable_until) moved.unreadable_until = r->unreadable_until, moved.step = r->step;
+    if (r->unreadable_until > moved.unreadable_until)
+      moved.unreadable_until = r->unreadable_until, moved.step = r->step;
     moved.modified |= r->modified;
   }
   for (int index = 0; index < o[1]; index++) *watch_of(w, o[2 + o[0] + index]) = moved;
