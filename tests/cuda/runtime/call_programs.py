@@ -45,7 +45,8 @@ def repeat(x: Rows, times: Tensor[(), "i32"]):
 
 
 @func
-def product(a: Tensor[(N, 128), "bf16"], b: Tensor[(128, 128), "bf16"]):
+def product(a: Tensor[(N, 1024), "bf16"], b: Tensor[(1024, 1024), "bf16"]):
+    """It is large enough to be worth tensor maps on sm_90."""
     return a @ b
 
 

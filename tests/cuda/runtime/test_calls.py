@@ -223,15 +223,14 @@ def test_a_count_on_the_device_is_waited_for(world):
 
 
 @mocked
-def test_a_product_on_tensor_cores_encodes_each_map_once(world):
-    kernel, torch, maps = compiled(programs.product), world.torch, world.driver.maps
-    a, b = (np.random.default_rng(0).integers(-1, 2, (rows, 128)).astype(DType.bf16.numpy) for rows in (130, 128))
-    operands = [(torch.tensor(each), torch.tensor(b), torch.empty(a.shape, a.dtype)) for each in (a, -a)]
-    for left, right, out in operands:
-        kernel(left, right, out=out)
-    encoded = len(maps)
-    for left, right, out in operands:
-        kernel(left, right, out=out)
-    assert 0 < encoded == len(maps)
-    expected = a.astype("f4") @ b.astype("f4")
-    assert_array_equal([out.read().astype("f4") for _, _, out in operands], [expected, -expected])
+def test_a_product_encodes_each_tensor_map_once_for_each_address(world):
+    kernel, torch, driver = compiled(programs.product), world.torch, world.driver
+    a, b = (np.random.default_rng(0).integers(-1, 2, (rows, 1024)).astype(DType.bf16.numpy) for rows in (130, 1024))
+    lefts, right, out = [torch.tensor(a), torch.tensor(-a)], torch.tensor(b), torch.empty(a.shape, a.dtype)
+    with torch.using(driver.new_stream()) as stream, driver.capture(stream):  # so that these need not run
+        for left in (*lefts, lefts[0]):
+            kernel(left, right, out=out)
+    kernel(lefts[1], right, out=out)
+    addresses = [each.address for each in driver.maps]
+    assert [addresses.count(each.address) for each in (*lefts, right)] == [1, 1, 1]
+    assert_array_equal(out.read(), (-a.astype("f4") @ b.astype("f4")).astype(a.dtype))

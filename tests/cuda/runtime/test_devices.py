@@ -105,6 +105,11 @@ def test_all_is_freed_after_the_work_that_uses_it(world):
     assert not any(module.is_loaded for module in world.driver.modules)
     assert_array_equal(result.read(), SCALED)
     assert_array_equal(picked.read(), W[[2]])
+    x = world.torch.tensor(X)
+    _, squares = tilefoundry.compile(programs.pair, target="cuda")(x, x)  # it has no constants to free first
+    gc.collect()
+    assert not world.driver.modules[-1].is_loaded
+    assert_array_equal(squares.read(), X * X)
 
 
 def forked(work):

@@ -46,6 +46,7 @@ def on_host(tensor):
 @contextlib.contextmanager
 def behind_a_long_kernel(torch, stream):
     """What is queued inside runs only after the block has ended, unless something waits or uses another stream."""
+    gc.collect()  # freeing another test's module would wait
     with torch.cuda.stream(stream):
         torch.cuda._sleep(BUSY_CYCLES)
         yield
@@ -112,7 +113,7 @@ def test_other_producers(torch, cupy, compiled, protocol):
 
 def test_a_first_call_is_captured_by_torch(torch, compiled):
     graph, x = torch.cuda.CUDAGraph(), torch.zeros(4, 5).cuda().T
-    a, b = torch.zeros(130, 128).bfloat16().cuda(), torch.eye(128).bfloat16().cuda()
+    a, b = torch.zeros(130, 1024).bfloat16().cuda(), torch.eye(1024).bfloat16().cuda()
     staged, product = compiled(programs.staged), compiled(programs.product)
     with torch.cuda.graph(graph):
         result, same = compiled(programs.loaded_layer())(staged(x)), product(a, b)
