@@ -17,9 +17,9 @@ from tilefoundry.cli import showing_progress
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def compile_model(checkpoint: Checkpoint, dtype: str, target: Any = None) -> Any:
+def compile_model(checkpoint: Checkpoint, dtype: str, target: Any = None, emulate: bool = False) -> Any:
     program = llama(checkpoint.config, dtype, checkpoint.stored_dtype)
-    return tilefoundry.compile(program.load(checkpoint.weights), target=target)
+    return tilefoundry.compile(program.load(checkpoint.weights), target=target, emulate=emulate)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--dtype", choices=("f32", "bf16"), default="bf16", help="of the arithmetic; default: bf16")
     parser.add_argument("--chat", action="store_true", help="wrap the prompt in the model's chat template")
     parser.add_argument("--target", metavar="T", help="default: the host")
+    parser.add_argument("--emulate", action="store_true", help="run on the target's emulator, which is slow")
     parser.add_argument("--json", action="store_true", help="print one object at the end, and stream nothing")
     arguments = parser.parse_args()
     if arguments.max_new_tokens < 1:
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     tokenizer = checkpoint.tokenizer()
     prompt = encode(checkpoint, tokenizer, arguments)
     with showing_progress("reading the model"):
-        model = compile_model(checkpoint, arguments.dtype, arguments.target)
+        model = compile_model(checkpoint, arguments.dtype, arguments.target, arguments.emulate)
 
     tokens, seconds, stream = [], [], DecodeStream(skip_special_tokens=True)
     start = time.perf_counter()

@@ -46,6 +46,20 @@ def test_simplification_bounds_and_proofs_are_sound(expression):
     assert not is_nonnegative(dim - min(values) - 1)
 
 
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.sampled_from([1, 2, 3, 4, 6, 8, 32]), st.integers(-9, 9)), max_size=5), st.integers(-9, 0))
+def test_bounds_on_quotients_of_one_number_are_sound(terms, shift):
+    index = Axis("index", 100)
+    dim = sum((index + shift) // divisor * weight + index // divisor for divisor, weight in terms)
+    values = [evaluate_dim(dim, {index: each}) for each in range(100)]
+    assert bounds_of(dim)[0] <= min(values) and max(values) <= bounds_of(dim)[1]
+
+
+def test_a_threads_coordinates_have_exact_bounds():
+    thread = Axis("thread", 128)
+    assert bounds_of(thread // 4 % 8 * 10 - thread % 4) == (-3, 70)
+
+
 def test_a_reshape_and_its_inverse_cancel():
     shape, offset = (3, N, 4), Axis("offset", 12 * N)
     assert linearize(delinearize(offset, shape), row_major(shape)) is offset

@@ -15,11 +15,11 @@ _WIDEST_PADDED = 256  # an inner size that varies is run to its bound, which spa
 
 @contextmanager
 def loop(
-    printer: CudaPrinter, axis: Axis, *, unroll: bool | None = None, first: str = "0", step: int = 1
+    printer: CudaPrinter, axis: Axis, *, unroll: int | None = None, first: str = "0", step: int = 1
 ) -> Iterator[None]:
     """With no word on `unroll`, the compiler decides."""
     if unroll is not None:
-        printer.line("#pragma unroll" if unroll else "#pragma unroll 1")
+        printer.line("#pragma unroll" + f" {unroll}" * (unroll != axis.extent))
     kind, end = printer.integer_type(highest(axis.extent) + step), printer.index(axis.extent)
     with printer.block(f"for ({kind} {axis} = {first}; {axis} < {end}; {axis}{'++' if step == 1 else f' += {step}'})"):
         yield
@@ -34,7 +34,7 @@ def every_point(printer: CudaPrinter, shape: Sequence[Dim]) -> Iterator[list[Dim
         for size in shape:
             point.append(0 if size == 1 else Axis(printer.fresh_name("i"), size))
             if isinstance(point[-1], Axis):
-                stack.enter_context(loop(printer, point[-1], unroll=True if unroll and isinstance(size, int) else None))
+                stack.enter_context(loop(printer, point[-1], unroll=size if unroll and isinstance(size, int) else None))
         yield point
 
 
@@ -53,7 +53,7 @@ def shared_points(printer: CudaPrinter, shape: Sequence[Dim], team: int = 1) -> 
     padded = [*shape[:1], *(highest(size) if highest(size) <= _WIDEST_PADDED else size for size in shape[1:])]
     flat = Axis(printer.fresh_name("at"), product(padded))
     first = "TF_THREAD" if team == 1 else f"TF_THREAD / {team}"
-    with loop(printer, flat, unroll=False, first=first, step=printer.kernel.threads // team):
+    with loop(printer, flat, unroll=1, first=first, step=printer.kernel.threads // team):
         point, rest = [], flat + 0
         for size, room in zip(shape[:0:-1], padded[:0:-1], strict=True):
             point.insert(0, _named(printer, rest % room, room))

@@ -38,8 +38,9 @@ class KernelState:
         self.scratch_is_shared = scratch_is_shared
         self.polls = polls  # whether it waits on an mbarrier
         self.alone = False
-        self.in_while = False
+        self.way_out: str | None = None  # the label to which a failed check jumps
         self.offsets: dict[Buffer, Dim] = {}
+        self.paired: set[Buffer] = set()  # registers that hold 16-bit elements, and fill whole words
         self.tensor_maps: dict[TensorMapSpec, str] = {}
 
 
@@ -70,18 +71,22 @@ class CudaPrinter(CPrinter):
         wide = spell(dim - small, lambda atom: "(int64_t)" * (_reach(atom) < _INT_LIMIT) + self._atom(atom))
         return wide if small == 0 else f"{wide} + (int64_t)({self.index(small)})"
 
-    def shared_offset(self, tile: Tile, swizzle: int = 0) -> str:
-        """Where a tile starts in shared memory, in bytes."""
+    def shared_bytes(self, tile: Tile) -> Dim:
+        """Where a tile starts in shared memory."""
         if not self.kernel.scratch_is_shared:
             raise CompileError("the kernel's tensors do not fit in shared memory", fix="use smaller tiles, or fewer")
-        start, offset = self.kernel.offsets[tile.buffer], tile.offset * tile.dtype.bytes
+        return self.kernel.offsets[tile.buffer] + tile.offset * tile.dtype.bytes
+
+    def shared_offset(self, tile: Tile, swizzle: int = 0) -> str:
+        """`shared_bytes`, after a swizzle."""
+        offset = self.shared_bytes(tile)
         if not swizzle:
-            return self.index(start + offset)
+            return self.index(offset)
         self.require_period(tile, swizzle)
         period = swizzle * SWIZZLE_ROWS
         # Whole periods pass through a swizzle. Outside it, they become the constant part of an address.
         periods = from_terms((monomial, round(factor / period) * period) for monomial, factor in terms_of(offset))
-        return f"tf_swizzle<{swizzle}>({self.index(offset - periods)}) + {self.grouped(start + periods)}"
+        return f"tf_swizzle<{swizzle}>({self.index(offset - periods)}) + {self.grouped(periods)}"
 
     def require_period(self, tile: Tile, swizzle: int) -> None:
         period = swizzle * SWIZZLE_ROWS

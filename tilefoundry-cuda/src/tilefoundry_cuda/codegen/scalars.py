@@ -47,6 +47,8 @@ def element(printer: CudaPrinter, tile: Tile, point: Sequence[Dim] = ()) -> str:
 def read(printer: CudaPrinter, tile: Tile | Ramp, point: Sequence[Dim]) -> str:
     if isinstance(tile, Ramp):
         return f"({held_type(tile.dtype)})({printer.index(tile.offset + linearize(point, tile.strides))})"
+    if tile.dtype is DType.bf16 and tile.buffer in printer.kernel.paired:
+        return f"tf_from_bf16({tile.buffer}, {printer.index(tile.offset + linearize(point, tile.strides))})"
     return widened(element(printer, tile, point), tile.dtype)
 
 

@@ -45,6 +45,11 @@ def likely_points(axes: Iterable[Axis]) -> int:
     return math.prod(likely(axis.extent) for axis in axes)
 
 
+def overlapped(first: float, second: float) -> float:
+    """The cycles for two things at once. The shorter one is never quite hidden."""
+    return max(first, second) + min(first, second) / 4
+
+
 def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
 

@@ -58,6 +58,10 @@ class Operand:
         is_close = not any(widths) and any(_has_runs(load, free) for load in loads[:1])
         return cls(value, free, depth, dtype, widths[0] >= widths[1] and not is_close, copied)
 
+    def laid_out(self, depth_major: bool) -> Operand:
+        """In that order. If global memory has the other, it goes through registers."""
+        return self if self.depth_major == depth_major else attrs.evolve(self, depth_major=depth_major, copied=0)
+
     @property
     def axes(self) -> tuple[Axis, Axis]:
         """The axis down a tile in shared memory, and the one along its rows."""

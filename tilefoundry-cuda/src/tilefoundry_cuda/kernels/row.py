@@ -159,7 +159,8 @@ def _parts(region: RowRegion, plan: TeamRowPlan, gpu: GpuFacts) -> int:
         return 1
     trips = likely_points(first.axes) // (plan.vector * plan.team)
     wanted = _BUSY_THREADS * gpu.sms // (likely_points(region.rows) * plan.team)
-    return min(wanted, trips // _TRIPS, likely(first.axes[0].extent)) if trips > _LONGEST_UNSPLIT else 1
+    most = min(power_of_two(wanted), trips // _TRIPS, likely(first.axes[0].extent))
+    return power_of_two(most + 1) // 2 if trips > _LONGEST_UNSPLIT else 1
 
 
 class _Team:

@@ -14,6 +14,7 @@ from tilefoundry.ir.tir.stmts import CheckIndex, For, Sequential
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, highest, linear_in, substitute
 from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.planning.tiling import TileBuilder, decided, whole
 from tilefoundry.utils.graph import postorder
 from tilefoundry_cuda.facts import VECTOR_BYTES
@@ -86,11 +87,11 @@ def assign_vector(
 
 @contextmanager
 def _own_block(builder: TileBuilder) -> Iterator[None]:
-    """A thread whose index is out of range skips the rest of its block, which must therefore end here."""
+    """A thread whose index is out of range leaves a loop of one trip, and so still reaches the barriers after it."""
     with builder.block() as stmts:
         yield
     body = Sequential.of(stmts)
-    has_check = any(isinstance(each, CheckIndex) for each in body.children)
+    has_check = any(isinstance(each, CheckIndex) for each in walk_stmts(body))
     builder.emit(For(Axis(builder.fresh_name("once"), 1), body) if has_check else body)
 
 
@@ -119,13 +120,20 @@ class _Vector:
                 builder.branch(uniform, *sides)
                 return
         wide = [node for node in nodes if isinstance(node, Load) and self._is_wide(node)]
+        is_copy = not self.combiner and isinstance(source := plain(body), Load) and source.dtype is target.dtype
+        if (
+            is_copy
+            and wide
+            and target.source.storage == StorageKind.RMEM
+            and access_width(target, lane) >= access_width(wide[0], lane)
+        ):
+            self._moved(LOAD, wide[0], target.source, substitute(target.offset, {lane: 0}))
+            return
         body = replaced(body, {load: self._moved(LOAD, load, self._registers(load.dtype))[lane] for load in wide})
         if self.combiner or not self._is_wide(target):
             self._compute(target, body)
             return
-        packs = target.dtype in HALVES and not (
-            isinstance(source := plain(body), Load) and source.dtype is target.dtype
-        )
+        packs = target.dtype in HALVES and not is_copy
         result = self._registers(target.dtype)
         unrounded = self._registers(DType.f32) if packs else result
         self._compute(unrounded[lane], body)
@@ -139,11 +147,11 @@ class _Vector:
     def _registers(self, dtype: DType) -> Buffer:
         return self.builder.scratch("vector", dtype, self.count)
 
-    def _moved(self, instruction: Instruction, load: Load, registers: Buffer) -> Buffer:
+    def _moved(self, instruction: Instruction, load: Load, registers: Buffer, start: Dim = 0) -> Buffer:
         width = access_width(load, self.lane)
         with self.builder.loop("part", self.count // width) as part:
             memory = run_of(load.source, substitute(load.offset, {self.lane: part * width}), width)
-            own = run_of(registers, part * width, width)
+            own = run_of(registers, start + part * width, width)
             self.builder.emit(LOAD(own, memory) if instruction is LOAD else STORE(memory, own, swizzle=self.swizzle))
         return registers
 

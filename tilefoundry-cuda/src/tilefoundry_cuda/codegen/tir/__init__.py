@@ -11,9 +11,8 @@ from tilefoundry_cuda.tile import nodes
 
 EMITTERS: Mapping[type, Callable[[Any, Any], None]] = {
     **CONTROL_FLOW_EMITTERS,
-    stmts.Sequential: control.emit_sequential,
+    stmts.CheckIndex: control.emit_check_index,
     stmts.For: control.emit_for,
-    stmts.While: control.emit_while,
     stmts.Let: control.emit_let,
     stmts.Allocate: control.emit_allocate,
     stmts.Barrier: control.emit_barrier,

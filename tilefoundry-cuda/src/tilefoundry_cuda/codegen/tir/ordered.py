@@ -41,7 +41,7 @@ def emit_scatter(stmt: Scatter, printer: CudaPrinter) -> None:
     with shared_points(printer, [count]) as (own,), printer.block():
         printer.line(f"const int64_t offset = {element(printer, stmt.offsets, [own])};")
         printer.line(f"{printer.element_types[dtype]} *const place = {printer.address(stmt.dst)} + offset;")
-        with loop(printer, other, unroll=False):
+        with loop(printer, other, unroll=1):
             printer.line(f"if ({element(printer, stmt.offsets, [other])} != offset) continue;")
             printer.line(f"if ({printer.condition(own - 1 - other)}) break;")
             joined = combined(stmt.combiner, dtype, widened("*place", dtype), read(printer, stmt.src, [other]))

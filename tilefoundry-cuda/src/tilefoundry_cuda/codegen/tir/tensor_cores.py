@@ -9,6 +9,7 @@ from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.types import DType
 from tilefoundry_cuda.codegen.printer import CudaPrinter
 from tilefoundry_cuda.codegen.tir.calls import require_threads
+from tilefoundry_cuda.facts import VECTOR_BYTES
 from tilefoundry_cuda.tile.contracts import SWIZZLE_ROWS, element_offsets
 from tilefoundry_cuda.tile.nodes import WARP_SCOPE, WARPGROUP_SCOPE, SharedMatrix, WarpgroupMma, WarpMma
 
@@ -51,7 +52,7 @@ def _descriptor(printer: CudaPrinter, tile: Tile, layout: SharedMatrix) -> str:
     printer.require_period(tile, layout.swizzle)
     stride = layout.swizzle * SWIZZLE_ROWS
     fields = layout.leading >> 4 << 16 | stride >> 4 << 32 | _SWIZZLE_FIELD[layout.swizzle] << 62
-    return f"tf_descriptor({printer.shared_offset(tile)}, {fields:#x}ull)"
+    return f"tf_descriptor({printer.index(printer.shared_bytes(tile) // VECTOR_BYTES)}, {fields:#x}ull)"
 
 
 def _sums(tile: Tile) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ from tilefoundry_cuda.kernels.family import (
     likely,
     likely_points,
     lower_region,
+    overlapped,
 )
 from tilefoundry_cuda.kernels.operands import Operand
 from tilefoundry_cuda.tile.mma import MMA_M
@@ -71,7 +72,10 @@ class Heads:
         parts = {name: getattr(region, name) for name in ("query", "score", "visible", "epilogue", "target")}
         own = attrs.evolve(region, **{name: substituted(part, moved) for name, part in parts.items()})
         query, key = Operand.of(own.query, rows, own.depth, dtype), Operand.of(own.key, own.keys, own.depth, dtype)
-        return cls(own, rows, query, key, Operand.of(own.value, own.width, own.keys, dtype))
+        value = Operand.of(own.value, own.width, own.keys, dtype)
+        if dtype is DType.f32:  # which no instruction can read across
+            query, key, value = query.laid_out(True), key.laid_out(True), value.laid_out(False)
+        return cls(own, rows, query, key, value)
 
     @property
     def depth(self) -> int:
@@ -132,9 +136,8 @@ class AttentionFamily(GpuFamily):
         most = min(-(-gpu.sms * resident // ctas), keys // _SHORTEST_PART, _MOST_PARTS)
         for parts in sorted({1, max(most // 2, 1), max(most, 1)}):
             rounds = -(-ctas * parts // gpu.sms)
-            block = max(
-                work, plan.keys * size * plan.dtype.bytes / L2_BYTES, 2 * MEMORY_LATENCY / min(resident, rounds)
-            )
+            fetching = max(plan.keys * size * plan.dtype.bytes / L2_BYTES, 2 * MEMORY_LATENCY / min(resident, rounds))
+            block = overlapped(work, fetching)
             cycles = LAUNCH_CYCLES + rounds * (-(-keys // (parts * plan.keys)) + 1) * block
             workspace = parts * likely_points((*region.batch, region.width)) * rows * DType.f32.bytes
             if parts == 1:
@@ -191,7 +194,8 @@ def block_kernel(
             last = {heads.rows: minimum(row + plan.rows, heads.rows.extent) - 1, region.keys: 0}
             seen = minimum(maximum(substitute(region.visible, batch | last) + 1, 0), seen)
         count = ceildiv(region.keys.extent, plan.keys)
-        trips, first = cta.builder.let("trips", ceildiv(seen, plan.keys), (0, highest(count))), point[-2] * 0
+        trips = cta.builder.let("trips", ceildiv(seen, plan.keys), (0, highest(count)))
+        first: Dim = 0
         if partials:
             share = cta.builder.let("share", ceildiv(trips, parts))
             first = point[-2] * share

@@ -1,28 +1,29 @@
-"""Flash attention on mma.sync. Values arrive while the scores are made, and the next keys while those are weighed."""
+"""Flash attention by warps. Values arrive while the scores are made, and the next keys while those are weighed."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tilefoundry.fusion.regions import AttentionRegion
+from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim
 from tilefoundry.planning import Refusal
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import LINE_BYTES, WARP, GpuFacts
+from tilefoundry_cuda.kernels.attention import products
 from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, block_kernel
 from tilefoundry_cuda.kernels.attention.softmax import OnlineSoftmax, Partials
-from tilefoundry_cuda.kernels.cta import Cta, run_of
 from tilefoundry_cuda.kernels.fragments import FragmentWriter, staging_bytes
-from tilefoundry_cuda.kernels.gemm.mma import WarpProduct, mma_rate
+from tilefoundry_cuda.kernels.gemm.mma import mma_rate
 from tilefoundry_cuda.kernels.operands import Staged, half_dtype
-from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT, PACK
-from tilefoundry_cuda.tile.mma import MMA_M, MMA_N
+from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT
+from tilefoundry_cuda.tile.mma import MMA_M
 
 _SHAPES = ((128, 4), (128, 8), (64, 4), (32, 2), (16, 1))  # rows and warps
-_KEYS = 64
-_MOST_SUMS = 192  # of a thread, scores included
+_KEY_BYTES = 128  # of a row of scores, in the operands' dtype
+_SHARE_OF_READS = 0.75  # of the traffic in shared memory
+_MOST_SUMS = 176  # of a thread, scores included
 _OTHER_REGISTERS = 60
-_FRAGMENT = 8  # elements, in four registers
 
 
 class FlashAttention(AttentionFamily):
@@ -31,21 +32,33 @@ class FlashAttention(AttentionFamily):
     def plans(
         self, region: AttentionRegion, gpu: GpuFacts, rows: int
     ) -> Sequence[tuple[FlashPlan, int, int, float]] | Refusal:
-        if (dtype := half_dtype([region.query, region.key, region.value])) is None:
-            return Refusal("it takes 16-bit operands")
+        dtype = half_dtype([region.query, region.key, region.value]) or DType.f32
         heads, found = Heads.of(region, dtype), []
         for height, warps in _SHAPES:
-            if (sums := height // warps * (heads.width + _KEYS) // WARP) <= _MOST_SUMS:
-                shared = (height * heads.depth + _KEYS * (heads.depth + heads.width)) * dtype.bytes + staging_bytes(
-                    warps, 1
+            own, keys = height // warps, _KEY_BYTES // dtype.bytes
+            if own * (heads.width + keys) // WARP > _MOST_SUMS:
+                keys //= 2
+            sums = own * (heads.width + keys) // WARP
+            if sums > _MOST_SUMS or (dtype is DType.f32 and own > MMA_M):
+                continue
+            shared = (height * heads.depth + keys * (heads.depth + heads.width)) * dtype.bytes + staging_bytes(warps, 1)
+            resident = gpu.resident_ctas(warps * WARP, sums + _OTHER_REGISTERS, shared)
+            # Each warp reads every key and value from shared memory, for its own few rows.
+            rate = min(mma_rate(gpu, dtype), LINE_BYTES / dtype.bytes * own * _SHARE_OF_READS)
+            found.append(
+                (
+                    FlashPlan(dtype, height, keys, warps),
+                    shared,
+                    max(resident, 1),
+                    gpu.f32_fmas / 2 if dtype is DType.f32 else rate,
                 )
-                resident = gpu.resident_ctas(warps * WARP, sums + _OTHER_REGISTERS, shared)
-                # Each warp reads every key and value from shared memory, for its own few rows.
-                rate = min(mma_rate(gpu, dtype), LINE_BYTES / dtype.bytes * (height // warps) * 0.75)
-                found.append((FlashPlan(dtype, height, _KEYS, warps), shared, max(resident, 1), rate))
+            )
         return found
 
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None:
+        is_f32 = plan.dtype is DType.f32
+        score = products.score_in_f32 if is_f32 else products.score_on_tensor_cores
+        gather = products.gather_in_f32 if is_f32 else products.gather_on_tensor_cores
         with block_kernel(heads, plan, parts, plan.warps * WARP, lowering) as (cta, block):
             builder, height = cta.builder, plan.rows // plan.warps
             query, key = (
@@ -74,36 +87,10 @@ class FlashAttention(AttentionFamily):
                 await_copies()
                 value.fetch(0, 0, start)
                 builder.emit(COPY_COMMIT())
-                _score(cta, softmax, query, key, heads.depth)
+                cta.fill(softmax.scores, height * plan.keys // WARP, 0)
+                score(cta, softmax, query, key, heads.depth)
                 await_copies()
                 fetch_keys(trip + 1)
                 softmax.soften(start)
-                _gather(cta, softmax, value)
+                gather(cta, softmax, value)
             softmax.finish(writer)
-
-
-def _score(cta: Cta, softmax: OnlineSoftmax, query: Staged, key: Staged, depth: int) -> None:
-    builder, height = cta.builder, softmax.height
-    product = WarpProduct(cta, softmax.scores, height, softmax.keys)
-    cta.fill(softmax.scores, height * softmax.keys // WARP, 0)
-    with builder.loop("step", depth // MMA_M) as step:
-        lhs, rhs = (cta.registers("fragment", query.dtype, count * _FRAGMENT) for count in (height // MMA_M, 1))
-        with builder.loop("down", height // MMA_M) as down:
-            query.load_fragment(lhs, down * _FRAGMENT, 0, cta.warp * height + down * MMA_M, step * MMA_M, is_lhs=True)
-        with builder.loop("across", softmax.keys // (2 * MMA_N)) as pair:
-            key.load_fragment(rhs, 0, 0, pair * 2 * MMA_N, step * MMA_M, is_lhs=False)
-            product.multiply(lhs, 0, _FRAGMENT, rhs, 0, pair)
-
-
-def _gather(cta: Cta, softmax: OnlineSoftmax, value: Staged) -> None:
-    """Two tiles of scores side by side are, once rounded, the left fragment of the second product."""
-    builder, count = cta.builder, softmax.height * softmax.keys // WARP
-    product = WarpProduct(cta, softmax.sums, softmax.height, softmax.width)
-    weights, rhs = cta.registers("weights", value.dtype, count), cta.registers("fragment", value.dtype, _FRAGMENT)
-    builder.emit(PACK(run_of(weights, 0, count), run_of(softmax.scores, 0, count)))
-    with (
-        builder.loop("step", softmax.keys // MMA_M) as step,
-        builder.loop("across", softmax.width // (2 * MMA_N)) as pair,
-    ):
-        value.load_fragment(rhs, 0, 0, pair * 2 * MMA_N, step * MMA_M, is_lhs=False)
-        product.multiply(weights, step * _FRAGMENT, softmax.keys // 2, rhs, 0, pair)

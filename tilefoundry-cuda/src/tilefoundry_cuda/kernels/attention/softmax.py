@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import attrs
 
@@ -24,7 +24,7 @@ from tilefoundry_cuda.kernels.fragments import FragmentWriter, Output
 from tilefoundry_cuda.kernels.vectors import assign_vector
 from tilefoundry_cuda.tile.mma import MMA_M, MMA_N
 
-_QUAD = 4  # the lanes that share a row
+QUAD = 4  # the lanes that share a row
 
 
 @attrs.frozen
@@ -80,7 +80,7 @@ class OnlineSoftmax:
         new_peak, shift, decay = (self._per_row(name) for name in ("new_peak", "shift", "decay"))
         builder.assign(new_peak, self.peak, rows)
         builder.assign(new_peak, score, every, combiner=Combiner.MAX)
-        self.cta.all_reduce(new_peak.source, self.count, Combiner.MAX, _QUAD)
+        self.cta.all_reduce(new_peak.source, self.count, Combiner.MAX, QUAD)
         builder.assign(shift, shift_of(new_peak), rows)
         builder.assign(decay, weight_of(self.region, self.peak, shift), rows)
         builder.assign(self.peak, new_peak, rows)
@@ -91,13 +91,12 @@ class OnlineSoftmax:
 
     def finish(self, writer: FragmentWriter) -> None:
         cta, region, partials = self.cta, self.region, self.block.partials
-        cta.all_reduce(self.mass.source, self.count, Combiner.SUM, _QUAD)
+        cta.all_reduce(self.mass.source, self.count, Combiner.SUM, QUAD)
         if partials:
             output = Output(partials.sums, Input(0, DType.f32), self.block.rows, region.width)
-            with self.builder.when(-(cta.lane % _QUAD)), self._each_row() as point:
-                with self.builder.when(self.block.rows.extent - 1 - point[self.block.rows]):
-                    for pair in ((partials.peak, self.peak), (partials.mass, self.mass)):
-                        self.builder.assign(*substituted(pair, point), {})
+            with self.builder.when(-(cta.lane % QUAD)), self._each_row() as point, self._if_real(point):
+                for pair in ((partials.peak, self.peak), (partials.mass, self.mass)):
+                    self.builder.assign(*substituted(pair, point), {})
         else:
             output = Output(region.target, region.epilogue, self.block.rows, region.width)
             self.builder.assign(self.mass, 1 / safe_mass(region, self.mass), whole([self.down, self.half]))
@@ -118,18 +117,21 @@ class OnlineSoftmax:
     @contextmanager
     def _each_row(self) -> Iterator[dict[Axis, Dim]]:
         with self.builder.loop("down", self.down.extent) as down, self.builder.loop("half", 2) as half:
-            row = self.builder.let("row", self.row + down * MMA_M + half * 8 + self.cta.lane // _QUAD)
+            row = self.builder.let("row", self.row + down * MMA_M + half * 8 + self.cta.lane // QUAD)
             yield {self.down: down, self.half: half, self.block.rows: row}
+
+    def _if_real(self, point: dict[Axis, Dim]) -> AbstractContextManager[None]:
+        return self.builder.when(self.block.rows.extent - 1 - point[self.block.rows])
 
     def _transform(self, key: Dim) -> None:
         """Whatever stands between the product and the softmax, such as a mask."""
         region, (across, score) = self.region, self._elements(self.scores, self.keys)
         with self._each_row() as point, self.builder.loop("across", across.extent) as index:
-            own = key + index * MMA_N + self.cta.lane % _QUAD * 2 + self.pair
+            own = key + index * MMA_N + self.cta.lane % QUAD * 2 + self.pair
             target, body = substituted(
                 (score, with_inputs(region.score, [score])), point | {across: index, region.keys: own}
             )
-            with self.builder.when(self.block.rows.extent - 1 - point[self.block.rows]):
+            with self._if_real(point):
                 assign_vector(self.builder, target, body, self.pair, where=region.keys.extent - 1 - own)
 
     def _hide(self, key: Dim) -> None:
@@ -140,7 +142,7 @@ class OnlineSoftmax:
             last = minimum(last, substitute(region.visible, {region.keys: 0}))
         hidden = key + self.keys - 2 - substitute(last, {self.block.rows: self.row})
         with self.builder.when(hidden), self._each_row() as point:
-            room = minimum(substitute(last, point) - key - self.cta.lane % _QUAD * 2, self.keys)
+            room = minimum(substitute(last, point) - key - self.cta.lane % QUAD * 2, self.keys)
             room = self.builder.let("room", maximum(room, -1), (-1, self.keys))
             is_seen = apply(
                 BinaryKind.CMP_GE, position(room - across * MMA_N - self.pair, DType.i32), literal(0, DType.i32)

@@ -18,17 +18,24 @@ from tilefoundry.planning import Candidate, OperatorPlan, Refusal, SizeRange
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import VECTOR_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import LAUNCH_CYCLES, MEMORY_LATENCY, likely, likely_points, power_of_two
+from tilefoundry_cuda.kernels.family import (
+    LAUNCH_CYCLES,
+    MEMORY_LATENCY,
+    likely,
+    likely_points,
+    overlapped,
+    power_of_two,
+)
 from tilefoundry_cuda.kernels.fragments import Output
 from tilefoundry_cuda.kernels.gemm.family import FEW_ROWS, GemmFamily, Tiles, likely_columns, likely_tiles, most_factors
 from tilefoundry_cuda.kernels.operands import Operand
 from tilefoundry_cuda.kernels.vectors import assign_vector
 from tilefoundry_cuda.tile.contracts import factor_of
 
-_THREADS = 128
+_FEWEST_THREADS, _MOST_THREADS = 128, 512
 _MOST_SUMS = 64  # of a thread
 _IN_FLIGHT = 4  # vectors of a thread
-_BUSY_CTAS = 8  # on each SM
+_BUSY_THREADS = 1024  # on each SM
 _STEP_INSTRUCTIONS = 4  # for a shuffle and its addition
 
 
@@ -46,8 +53,12 @@ class FewRowsPlan(OperatorPlan):
     stride: int
 
     @property
+    def threads(self) -> int:
+        return max(self.team * self.stride, _FEWEST_THREADS)
+
+    @property
     def block_n(self) -> int:
-        return _THREADS // self.team * self.columns
+        return self.threads // self.team * self.columns
 
 
 class FewRowsGemm(GemmFamily):
@@ -65,7 +76,7 @@ class FewRowsGemm(GemmFamily):
         )
         if Operand.of(first.rhs[0], first.columns, region.depth, dtype).depth_major:
             step = factor_of(depth, vector)
-            teams = {min(power_of_two(likely(depth) // step // trips), _THREADS) for trips in (1, 4, 16)}
+            teams = {min(power_of_two(likely(depth) // step // trips), _FEWEST_THREADS) for trips in (1, 4, 16)}
             plans = [
                 FewRowsPlan(rows, count, step, team, 1)
                 for count in (1, 2, 4)
@@ -77,16 +88,18 @@ class FewRowsGemm(GemmFamily):
                 power_of_two(room + 1) // 2, *(factor_of(each.columns.extent, vector) for each in region.products)
             )
             strides = (stride for stride in (4, 8, 16, WARP) if stride * count * size >= 64 or stride == WARP)
+            sizes = [_FEWEST_THREADS, _MOST_THREADS][: 1 + (rows * count * most_factors(region) <= _MOST_SUMS // 4)]
+            step = factor_of(depth, _IN_FLIGHT)
             plans = [
-                FewRowsPlan(rows, count, factor_of(depth, _IN_FLIGHT), _THREADS // stride, stride) for stride in strides
+                FewRowsPlan(rows, count, step, threads // stride, stride) for stride in strides for threads in sizes
             ]
         return [self.candidate(plan, _cycles(region, plan, size, gpu)) for plan in plans]
 
     def write(self, region: ContractionRegion, plan: FewRowsPlan, lowering: Lowering) -> None:
         tiles = Tiles(region, plan.rows, plan.block_n)
-        with thread_kernel(lowering, tiles.grid, _THREADS) as (cta, point):
+        with thread_kernel(lowering, tiles.grid, plan.threads) as (cta, point):
             outer, member, inner = cta.split(
-                "place", cta.thread, [_THREADS // plan.team // plan.stride, plan.team, plan.stride]
+                "place", cta.thread, [plan.threads // plan.team // plan.stride, plan.team, plan.stride]
             )
             for output, batch, row, column in tiles.visit(cta, point):
                 own = column + (outer * plan.stride + inner) * plan.columns
@@ -99,12 +112,12 @@ def _cycles(region: ContractionRegion, plan: FewRowsPlan, size: int, gpu: GpuFac
     instructions = trips * plan.depth * (sums + plan.columns * factors + 2 * plan.rows)
     instructions += sums * plan.team.bit_length() * _STEP_INSTRUCTIONS
     vectors = trips * factors * (plan.columns if plan.stride == 1 else plan.depth)
-    waiting = -(-ctas // _BUSY_CTAS) * (-(-vectors // _IN_FLIGHT) + 1) * MEMORY_LATENCY
-    work = max(ctas * _THREADS * instructions / gpu.f32_fmas, waiting)
+    waiting = -(-ctas * plan.threads // _BUSY_THREADS) * (-(-vectors // _IN_FLIGHT) + 1) * MEMORY_LATENCY
+    work = max(ctas * plan.threads * instructions / gpu.f32_fmas, waiting)
     streaming = (
         likely_points((*region.batch, region.depth)) * likely_columns(region) * size / (gpu.memory_bytes * gpu.sms)
     )
-    return LAUNCH_CYCLES + max(work, streaming + work / 8)
+    return LAUNCH_CYCLES + overlapped(work, streaming)
 
 
 class _Member:

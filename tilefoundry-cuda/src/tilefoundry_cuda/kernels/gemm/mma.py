@@ -12,7 +12,7 @@ from tilefoundry.planning import Candidate, Refusal, SizeRange
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import LINE_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, run_of
-from tilefoundry_cuda.kernels.family import power_of_two
+from tilefoundry_cuda.kernels.family import overlapped, power_of_two
 from tilefoundry_cuda.kernels.fragments import FragmentWriter, Output, staging_bytes
 from tilefoundry_cuda.kernels.gemm.family import GemmFamily, most_factors
 from tilefoundry_cuda.kernels.gemm.pipeline import (
@@ -73,7 +73,7 @@ class MmaGemm(GemmFamily):
             # Each stage is written once, and read once by each warp that needs it.
             moving = (height * (across + 1) + block_n * factors * (down + 1)) * depth / LINE_BYTES
             resident = gpu.resident_ctas(threads, height * width // threads + _OTHER_REGISTERS, shared)
-            cycles = staged_cycles(region, plan, operands, gpu, rows, resident, max(multiplying, moving) + moving / 8)
+            cycles = staged_cycles(region, plan, operands, gpu, rows, resident, overlapped(multiplying, moving))
             found.append(self.candidate(plan, cycles, shared))
         return found or Refusal(f"{factors} products side by side leave a warp too few columns")
 

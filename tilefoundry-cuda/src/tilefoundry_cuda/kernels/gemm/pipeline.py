@@ -15,7 +15,7 @@ from tilefoundry.planning import OperatorPlan
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import L2_BYTES, LAUNCH_CYCLES, MEMORY_LATENCY, likely, likely_points
+from tilefoundry_cuda.kernels.family import L2_BYTES, LAUNCH_CYCLES, MEMORY_LATENCY, likely, likely_points, overlapped
 from tilefoundry_cuda.kernels.fragments import Output
 from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles, most_factors
 from tilefoundry_cuda.kernels.operands import Operand, Staged
@@ -73,12 +73,11 @@ def staged_cycles(
     blocks = [(operands[0], plan.block_m), *((each, plan.block_n) for each in next(iter(operands[1].values())))]
     slow = sum(size * plan.block_k for each, size in blocks if each.copied * plan.dtype.bytes < VECTOR_BYTES)
     in_flight = min(resident, rounds) * (plan.stages - 1 if all(each.copied for each, _ in blocks) else 0.5)
-    trip = max(math_cycles + slow * _COMPUTED_CYCLES, plan.stage_bytes(factors) / L2_BYTES, MEMORY_LATENCY / in_flight)
+    busy = math_cycles + slow * _COMPUTED_CYCLES
+    trip = overlapped(busy, max(plan.stage_bytes(factors) / L2_BYTES, MEMORY_LATENCY / in_flight))
     ends = (MEMORY_LATENCY + plan.block_m * plan.block_n * factors * _STORE_CYCLES) / min(resident, rounds, 2)
     size = likely_points((*region.batch, region.depth)) * (rows + likely_columns(region)) * plan.dtype.bytes
-    # Among plans that memory holds back alike, the one with the least other work wins.
-    work = rounds * (trips * trip + ends)
-    return LAUNCH_CYCLES + max(work, size / (gpu.memory_bytes * gpu.sms) + work / 8)
+    return LAUNCH_CYCLES + overlapped(rounds * (trips * trip + ends), size / (gpu.memory_bytes * gpu.sms))
 
 
 class Rings:

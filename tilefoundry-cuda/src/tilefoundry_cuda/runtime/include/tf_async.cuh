@@ -29,8 +29,10 @@ template <int pending> TF_INLINE void tf_tma_wait() {
   asm volatile("cp.async.bulk.wait_group %0;" ::"n"(pending) : "memory");
 }
 
-/* `fields` has all of a descriptor but its address. */
-TF_INLINE uint64_t tf_descriptor(int at, uint64_t fields) { return fields | (tf_address(at) & 0x3ffff) >> 4; }
+/* `fields` has all of a descriptor but its address, which counts chunks of 16 bytes. */
+TF_INLINE uint64_t tf_descriptor(uint32_t chunk, uint64_t fields) {
+  return fields >> 32 << 32 | ((uint32_t)fields + ((tf_address(0) & 0x3ffff) >> 4) + chunk);
+}
 
 /* The C++ compiler does not know that wgmma goes on after its statement, so the sums are tied to each fence. */
 template <int count> TF_INLINE void tf_pin(float *sums) {

@@ -2,6 +2,11 @@
 #pragma once
 
 TF_INLINE float tf_from_bf16(uint16_t x) { return __uint_as_float((uint32_t)x << 16); }
+/* From registers. Taking the whole pair makes it one instruction for either half. */
+TF_INLINE float tf_from_bf16(const uint16_t *pairs, int at) {
+  const uint32_t pair = ((const uint32_t *)pairs)[at >> 1];
+  return __uint_as_float(at & 1 ? pair & 0xffff0000 : pair << 16);
+}
 TF_INLINE float tf_from_f16(uint16_t x) {
   float y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
