@@ -2,7 +2,7 @@
 
 import nox
 
-DISTRIBUTIONS = ("./tilefoundry-core", "./tilefoundry-cpu")
+CORE, CPU, CUDA = DISTRIBUTIONS = ("./tilefoundry-core", "./tilefoundry-cpu", "./tilefoundry-cuda")
 TEST_TOOLS = ("hypothesis", "pytest", "pytest-xdist")
 
 nox.options.sessions = []
@@ -12,14 +12,14 @@ nox.options.reuse_venv = "yes"
 @nox.session
 def bench(session: nox.Session) -> None:
     """Time everything beside its peers, on two threads. `nox -s bench -- matmul` runs one suite."""
-    session.install(*DISTRIBUTIONS, "-r", "benchmarks/requirements.txt")
+    session.install(CORE, CPU, "-r", "benchmarks/requirements.txt")
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
 @nox.session
 def foreign(session: nox.Session) -> None:
     """Run the kernel tests on the ISAs that this machine lacks. tests/cpu/foreign.py says what must be installed."""
-    session.install(*DISTRIBUTIONS, *TEST_TOOLS)
+    session.install(CORE, CPU, *TEST_TOOLS)
     tests = ("tests/cpu/test_kernels.py", "tests/cpu/test_math.py")
     session.run("pytest", *tests, "--foreign", "--numprocesses", "auto", *session.posargs)
 
@@ -27,14 +27,44 @@ def foreign(session: nox.Session) -> None:
 @nox.session
 def fuzz(session: nox.Session) -> None:
     """Compare 5,000 random programs with the evaluator, a tenth of them under AddressSanitizer."""
-    session.install(*DISTRIBUTIONS, *TEST_TOOLS)
+    session.install(CORE, CPU, *TEST_TOOLS)
     session.run("python", "-m", "tests.cpu.fuzz", *session.posargs)
+
+
+@nox.session
+def bench_cuda(session: nox.Session) -> None:
+    """Compare the CUDA kernels with Triton's, as far as that can be done with no GPU."""
+    session.install(CORE, CUDA, "-r", "tests/triton/requirements.txt")
+    session.run("python", "-m", "benchmarks.cuda", "offline")
+
+
+@nox.session
+def fuzz_cuda(session: nox.Session) -> None:
+    """Emulate every CUDA test on every architecture, with 500 random programs on each."""
+    session.install(*DISTRIBUTIONS, *TEST_TOOLS, "torch==2.13.0")
+    options = ("--every-gpu", "--programs", "500", "--numprocesses", "auto", *session.posargs)
+    session.run("pytest", "tests/cuda", "tests/integration/test_ops.py", *options)
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """Run the CUDA tests on this machine's GPU, and time the kernels beside cuBLAS, SDPA and Triton.
+
+    With `--no-venv` it installs nothing, and uses the torch, Triton and CuPy that are there.
+    """
+    if session.venv_backend != "none":
+        session.install(CORE, CUDA, *TEST_TOOLS, "torch>=2.11", "cupy-cuda13x")
+    tests = [f"tests/cuda/test_{name}.py" for name in ("suite", "families", "handwritten", "math")]
+    tests += ["tests/cuda/runtime/test_on_gpu.py", "tests/integration/test_ops.py"]
+    options = ("--gpu", "--numprocesses", "auto", "--maxprocesses", "12", *session.posargs)
+    session.run("pytest", *tests, *options)
+    session.run("python", "-m", "benchmarks.cuda", "timing")
 
 
 @nox.session
 def docs(session: nox.Session) -> None:
     """Write the table of ops again."""
-    session.install(DISTRIBUTIONS[0])
+    session.install(CORE)
     with open("docs/ops.md", "w", encoding="utf-8") as page:
         session.run("python", "-m", "tilefoundry.dsl", "table", stdout=page, stderr=None)
 

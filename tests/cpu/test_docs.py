@@ -2,14 +2,8 @@ import re
 
 import pytest
 
-from tests.support.programs import ROOT, run_script
+from tests.support.programs import blocks, run_script
 from tilefoundry.target import CpuTarget
-
-
-def blocks(name, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / name).read_text(encoding="utf-8"), re.DOTALL)
-    assert found
-    return "\n".join(found)
 
 
 @pytest.mark.parametrize("page", ["../README", "tutorial", "language", "layouts", "tir", "custom-ops"])

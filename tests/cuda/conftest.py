@@ -1,18 +1,30 @@
+import re
+
 import pytest
 
+from tests.cuda.machines import DEVICES, architectures
 from tilefoundry.target import CudaTarget
 
-DEVICES = {"sm_80": "nvidia.a100_sxm", "sm_90": "nvidia.h100_sxm", "sm_100": "nvidia.b200_sxm"}
+# Other programs get the same source on every architecture, so only --every-gpu repeats them.
+_ON_TENSOR_CORES = re.compile(
+    r"(matmul|linear|deep|batched|split-depth|every-size|gated|left-tr|attention|conv2d).*(f16|fp8)"
+)
 
 
 def pytest_generate_tests(metafunc):
-    if "architecture" not in metafunc.fixturenames:
-        return
-    chosen = list(DEVICES) if metafunc.config.getoption("--every-gpu") else ["sm_80", "sm_90"]
-    if metafunc.config.getoption("--gpu"):
-        chosen = [name for name, device in DEVICES.items() if not CudaTarget(device).why_not_runnable()][-1:]
-        assert chosen, CudaTarget().why_not_runnable()
-    metafunc.parametrize("architecture", chosen)
+    if "architecture" in metafunc.fixturenames:
+        differ = not metafunc.module.__name__.endswith("test_math")
+        metafunc.parametrize("architecture", architectures(metafunc.config, differ))
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_repeat(item):
+        params = getattr(item, "callspec", None) and item.callspec.params
+        is_same = item.path.name == "test_suite.py" and not _ON_TENSOR_CORES.search(item.name)
+        return is_same and params["architecture"] not in architectures(config, differ=False)
+
+    config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
+    items[:] = [item for item in items if not is_repeat(item)]
 
 
 @pytest.fixture

@@ -7,15 +7,12 @@ import pytest
 
 import tilefoundry
 from tests.cuda.machines import families, with_sms
+from tests.cuda.random_products import check_random_product, flipped
 from tests.support.programs import check, compiled, program, random_array
 from tilefoundry import CompilerOptions, DimVar, TileFoundryError
 from tilefoundry.dsl import tf
 
 M, N = DimVar("m", 0, 2000), DimVar("n", 0, 2000)
-
-
-def flipped(x, flip=True):
-    return tf.transpose(x, (*range(len(x.shape) - 2), -1, -2)) if flip else x
 
 
 def tensor_family(target):
@@ -49,13 +46,13 @@ def test_siblings_and_gated_products_share_a_kernel(target):
     def body(x, q, k, gate, up):
         return x @ q, tf.matmul(x, flipped(k), "f32"), tf.silu(x @ gate) * (x @ up)
 
-    specs = [(shape, "bf16") for shape in ((2, 150, 64), (64, 200), (40, 64), (64, 136), (64, 136))]
-    target = with_sms(target, 2)
+    specs = [(shape, "bf16") for shape in ((2, 120, 448), (448, 248), (120, 448), (448, 120), (448, 120))]
+    target = with_sms(target, 1)
     assert len(check_on(tensor_family(target), target, body, *specs).kernels) <= 2
 
 
 def test_batches_may_broadcast_and_the_depth_may_be_empty(target):
-    specs = ((3, 2, 130, 8 * N), "bf16"), ((2, 8 * N, 72), "bf16")
+    specs = ((3, 2, 120, 8 * N), "bf16"), ((2, 8 * N, 120), "bf16")
     target = with_sms(target, 2)
     check_on(tensor_family(target), target, tf.matmul, *specs, sizes=({N: 0}, {N: 1}, {N: 43}))
 
@@ -68,8 +65,8 @@ def test_what_tma_cannot_take_goes_to_mma_sync(target, depth, columns):
 def test_a_computed_left_operand_is_stored_once_and_a_dequantised_right_one_never(target):
     target = with_sms(target, 1)
     specs = (256, 200), ((200, 1024), "bf16")
-    stored = check_on(tensor_family(target), target, lambda x, w: tf.cast(tf.tanh(x), "bf16") @ w, *specs)
-    assert stored.kernels[-1].launches + len(stored.kernels) == 3
+    stored = check_on(tensor_family(target), target, lambda x, w: tf.cast(x, "bf16") @ w, *specs)
+    assert [record.launches for record in stored.kernels] == [2]
     specs = ((70, 96), "bf16"), ((96, 64), "i8"), ((64,), "bf16")
     assert len(check_on("mma_gemm", target, lambda x, w, s: x @ (tf.cast(w, "bf16") * s), *specs).kernels) == 1
 
@@ -101,16 +98,10 @@ def test_products_without_tensor_cores(target, dtype, order):
 @pytest.mark.parametrize("flip", [False, True])
 def test_f32_is_multiplied_as_tf32_only_when_asked(target, flip):
     a, b = random_array((132, 100)), random_array((100, 100), seed=1)
-    function, exact = program(lambda a, b: flipped(a, flip) @ flipped(b, flip), a.T if flip else a, b), a @ flipped_array(b, flip)
-    errors = [
-        np.abs(compiled(function, target, options=CompilerOptions(tf32=tf32))(a.T if flip else a, b) - exact).max()
-        for tf32 in (False, True)
-    ]
-    assert errors[0] < 1e-4 and 1e-3 < errors[1] < 0.1
-
-
-def flipped_array(array, flip):
-    return array.T if flip else array
+    args = (a.T, b.T) if flip else (a, b)
+    function = program(lambda a, b: flipped(a, flip) @ flipped(b, flip), *args)
+    exact, rough = (compiled(function, target, options=CompilerOptions(tf32=tf32))(*args) for tf32 in (False, True))
+    assert np.abs(exact - a @ b).max() < 1e-4 and 1e-3 < np.abs(rough - a @ b).max() < 0.1
 
 
 @pytest.mark.parametrize("flip", [False, True])
@@ -120,7 +111,8 @@ def test_few_rows_read_the_right_operand_in_vectors(target, dtype, flip):
         return tf.silu(x @ flipped(gate, flip)) * (x @ flipped(up, flip))
 
     weight = ((200, 1048) if flip else (1048, 200), dtype)
-    kernel = check_on("few_rows_gemm", target, body, ((DimVar("m", 1, 2), 1048), dtype), weight, weight, sizes=({DimVar("m", 1, 2): 1},), tolerance=0.05 if dtype == "bf16" else 1e-3)
+    tolerance = 0.05 if dtype == "bf16" else 1e-3
+    kernel = check_on("few_rows_gemm", target, body, ((1, 1048), dtype), weight, weight, tolerance=tolerance)
     assert "tf_move<16>" in kernel.source
 
 
@@ -140,8 +132,8 @@ def test_attention_with_a_mask_and_transposed_keys_and_values(target):
     def body(q, k, v, mask):
         return tf.attention(q, flipped(k), flipped(v), mask) + 1
 
-    mask = random_array((200, 264), "bool") & (np.arange(200) != 7)[:, None]
-    specs = ((1, 2, 200, 32), "bf16"), ((1, 2, 32, 264), "bf16"), ((1, 2, 48, 264), "bf16")
+    mask = random_array((250, 376), "bool") & (np.arange(250) != 7)[:, None]
+    specs = ((1, 2, 250, 96), "bf16"), ((1, 2, 96, 376), "bf16"), ((1, 2, 80, 376), "bf16")
     target = with_sms(target, 1)
     check_on(attention_family(target), target, body, *specs, mask)
 
@@ -184,7 +176,9 @@ def test_a_row_may_be_read_back_in_another_order(target):
 
 
 def test_long_reductions_are_split_along_either_axis(target):
-    kernel = check(target, lambda x: [tf.reduce(x, axes, kind="sum") for axes in (0, (0, 1))], (5000, 40), tolerance=1e-3)
+    kernel = check(
+        target, lambda x: [tf.reduce(x, axes, kind="sum") for axes in (0, (0, 1))], (5000, 40), tolerance=1e-3
+    )
     assert [record.launches for record in kernel.kernels] == [2, 2]
 
 
@@ -203,3 +197,8 @@ def test_offsets_are_64_bit_only_where_they_must_be(target):
         return tilefoundry.lower(program(lambda x: x[:, :8] + 1, (rows, 1 << 16)), target=target).source
 
     assert "(int64_t)" in source(1 << 16) and "(int64_t)" not in source(1 << 14)
+
+
+def test_random_products_and_attention(target, request):
+    for seed in range(request.config.getoption("--programs") // 2 or 6):
+        check_random_product(target, seed)

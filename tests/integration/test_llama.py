@@ -103,6 +103,12 @@ def test_f32_gives_the_same_greedy_tokens(smol):
     assert result["prefill_tokens_per_s"] > 0 and result["decode_tokens_per_s"] > 0
 
 
+def test_the_emulated_gpu_gives_the_cpus_tokens(smol):
+    arguments = ("--model", smol.folder, "--prompt", "The capital of France is", "--max-new-tokens", 4, "--json")
+    on_cpu, on_gpu = (json.loads(generate(*arguments, *more)) for more in ((), ("--target", "cuda", "--emulate")))
+    assert len(on_cpu["tokens"]) == 4 and on_gpu["tokens"] == on_cpu["tokens"]
+
+
 def test_bf16_is_as_close_to_f32_as_transformers_own(example, smol):
     prompt = smol.tokenizer().encode(PROMPT).ids
     tokens, logits = zip(*example.compile_model(smol, "bf16").generate(prompt, 24), strict=True)

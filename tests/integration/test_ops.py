@@ -5,8 +5,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import tilefoundry
-from tests.support.programs import assert_matches, fenced, program, random_array
+from tests.cuda.machines import DEVICES, architectures
+from tests.support.programs import assert_matches, compiled, fenced, program, random_array
 from tilefoundry import DimVar, DType, Mesh
 from tilefoundry.dsl import tf
 from tilefoundry.ir.types.dim import evaluate_dim
@@ -170,6 +170,9 @@ op("reshard", lambda x: x, MOVABLE, (N, 2 * M), ours=lambda x: tf.reshard(x, SPL
 op("local", lambda x: x.chunk(2, 1)[0], MOVABLE, (N, 2 * M), ours=lambda x: tf.local(tf.reshard(x, SPLIT)))
 
 
+ON_TENSOR_CORES = ("matmul", "conv2d", "attention")
+
+
 def spelled(spec, dtype):
     shape, own, fit = spec if spec and isinstance(spec[0], tuple) else (spec, None, None)
     return shape, own or dtype, fit or (lambda values, sizes: values)
@@ -180,14 +183,16 @@ def widened(array):
 
 
 @pytest.mark.parametrize("name", tf.__all__)
-def test_an_op_agrees_with_torch_and_compiles_to_the_same(name):
+def test_an_op_agrees_with_torch_and_compiles_to_the_same(name, pytestconfig):
     ours, theirs, dtypes, specs, result = OPS[name]
     every = [spelled(spec, dtype) for dtype in dtypes for spec in specs]
     starts = range(0, len(every), len(specs))
     function = program(
         lambda *args: [ours(*args[at : at + len(specs)]) for at in starts], *(each[:2] for each in every)
     )
-    kernel = tilefoundry.compile(function, target="cpu")
+    targets = ["cpu"] * (not pytestconfig.getoption("--gpu"))
+    targets += [f"cuda:{DEVICES[each]}" for each in architectures(pytestconfig, differ=name in ON_TENSOR_CORES)]
+    kernels = [compiled(function, target) for target in targets]
     for sizes in SIZES:
         arrays = [
             np.asarray(fit(random_array([evaluate_dim(size, sizes) for size in shape], dtype, seed), sizes))
@@ -199,4 +204,5 @@ def test_an_op_agrees_with_torch_and_compiles_to_the_same(name):
             results = result if isinstance(result, tuple) else [result] * len(exact)
             rounded = [x.numpy().astype(DType[own or dtype].numpy) for x, own in zip(exact, results, strict=True)]
             assert_matches(found, rounded)
-        assert_matches(kernel(*map(fenced, arrays)), evaluated)
+        for kernel in kernels:
+            assert_matches(kernel(*map(fenced, arrays)), evaluated)

@@ -247,6 +247,12 @@ case(
 case(
     "residual-norm", lambda x, y, w: (x + y, tf.rms_norm(x + y, w), tf.reduce(x + y, -1)), (3, 4, 50), (3, 4, 50), (50,)
 )
+case(
+    "gather-from-a-reduction",
+    lambda x, i: (tf.gather(tf.reduce(x, 0) + 1, i * 0, 0), tf.gather(tf.softmax(x, 0), i % 5, 0)),
+    (5,),
+    ((12,), "i32"),
+)
 at = np.array(2, np.int32)
 case("insert", lambda x, y, i: (tf.insert_slice(x, y, (i, 1)), x + 1), (6, 9), (3, 4), at)
 case("insert-from-itself", lambda x: tf.insert_slice(x * 2, (x * 2)[:40] + 1, 3), (50,))

@@ -5,6 +5,7 @@ import hashlib
 import linecache
 import mmap
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -164,6 +165,13 @@ def temporary_bytes(function, target, **dims):
 
 def kinds(kernel):
     return [record.kind for record in kernel.kernels]
+
+
+def blocks(page, language):
+    """A page's code in one language."""
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert found
+    return "\n".join(found)
 
 
 def run_script(path, text, *args, env=None):

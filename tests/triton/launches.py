@@ -9,12 +9,12 @@ import math
 import attrs
 import numpy as np
 import triton
-from tilefoundry_cuda import emulator
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tests.triton import kernels
+from tilefoundry_cuda import emulator
 
 _TYPES = {
     "bfloat16": "bf16",

@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from tilefoundry_cuda.emulator import EmulationError
 
 from tests.triton import launches, workloads
+from tilefoundry_cuda.emulator import EmulationError
 
 BF16 = ml_dtypes.bfloat16
 PATHS = {

@@ -11,10 +11,10 @@ import traceback
 from types import SimpleNamespace
 
 import pytest
-from tilefoundry_cuda.runtime.executable import CudaExecutable
 
 from tests.cuda.runtime.mock_driver import MockDriver
 from tests.cuda.runtime.mock_libraries import CuPy, DLPackTensor, InterfaceTensor, Library, OldDLPackTensor, Torch
+from tilefoundry_cuda.runtime.executable import CudaExecutable
 
 _TIMEOUT = 300  # seconds; only a hang takes this long
 _processes = multiprocessing.get_context("forkserver")

@@ -12,6 +12,7 @@ from collections import deque
 from types import SimpleNamespace
 
 import numpy as np
+
 from tilefoundry_cuda import emulator
 
 FIRST_ADDRESS = 0x6100_0000_0000_0000  # no process has memory here

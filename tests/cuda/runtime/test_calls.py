@@ -6,7 +6,6 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tilefoundry_cuda.runtime import CudaArray
 
 import tilefoundry
 from tests.cuda.runtime import call_programs as programs
@@ -14,6 +13,7 @@ from tests.cuda.runtime.call_programs import W, X, staged_reference
 from tests.cuda.runtime.isolation import mocked
 from tilefoundry import DType
 from tilefoundry.utils.errors import ArgumentError, IndexRangeError
+from tilefoundry_cuda.runtime import CudaArray
 
 VIEWS = [
     lambda memory: memory[:20].reshape(4, 5).T,

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tilefoundry_cuda.runtime import binaries, why_not_runnable
 
 import tilefoundry
 from tests.cuda.runtime import call_programs as programs
@@ -18,6 +17,7 @@ from tests.cuda.runtime.mock_driver import MockDriver
 from tests.cuda.runtime.mock_gpu import Kernel
 from tests.cuda.runtime.test_host_program import fetched, run
 from tilefoundry.utils.errors import ArgumentError, TargetError, TileFoundryError
+from tilefoundry_cuda.runtime import binaries, why_not_runnable
 
 A100 = "cuda:nvidia.a100_sxm"
 SCALED = X * W + W * W + 1

@@ -5,7 +5,6 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tilefoundry_cuda.runtime import binaries, counting
 
 import tilefoundry
 from tests.cuda.runtime import call_programs as programs
@@ -15,6 +14,7 @@ from tilefoundry.dsl import tf
 from tilefoundry.ir.core.module import as_module
 from tilefoundry.runtime import DictResource
 from tilefoundry.utils.errors import ArgumentError, IndexRangeError
+from tilefoundry_cuda.runtime import binaries, counting
 
 
 def emulated(function):

@@ -6,11 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tilefoundry_cuda.codegen.host import print_hosts
-from tilefoundry_cuda.codegen.interface import KernelInterface, TensorMapSpec
-from tilefoundry_cuda.codegen.nvrtc import compile_source
-from tilefoundry_cuda.emulator import EmulationError
-from tilefoundry_cuda.runtime import load
 
 from tests.cuda.runtime.isolation import mocked
 from tilefoundry import DimVar, DType
@@ -33,6 +28,11 @@ from tilefoundry.ir.types.dim import Axis, Symbol, minimum
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.runtime.memory import usable_copy
 from tilefoundry.utils.errors import ArgumentError, IndexRangeError, TargetError
+from tilefoundry_cuda.codegen.host import print_hosts
+from tilefoundry_cuda.codegen.interface import KernelInterface, TensorMapSpec
+from tilefoundry_cuda.codegen.nvrtc import compile_source
+from tilefoundry_cuda.emulator import EmulationError
+from tilefoundry_cuda.runtime import load
 
 SOURCE = r"""
 typedef long long i64;

@@ -24,6 +24,7 @@ from tilefoundry.ir.hir.variants import reachable
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.tensor import flatten, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
+from tilefoundry.plugins import current_manager
 from tilefoundry.runtime import DictResource, RuntimeModule
 from tilefoundry.utils import progress
 from tilefoundry.utils.arrays import Array
@@ -90,6 +91,7 @@ def run(
     if output:
         write_outputs(output, results)
     tolerance = _tolerance(entry.function)
+    is_host = current_manager().registry("backend")[lowered.target.backend].is_host
     report = {
         "function": entry.function.name,
         "target": str(lowered.target),
@@ -98,6 +100,7 @@ def run(
         "outputs": [{"shape": result.shape, "dtype": str(DType.from_numpy(result.dtype))} for result in results],
         "kernels": [attrs.asdict(record) for record in kernel.kernels],
         "compile_s": compile_seconds,
+        "emulated": emulate and not is_host,
         "time_s": seconds,
         "gflop_per_s": count_flops(prepare(entry.function, sizes)) / seconds / 1e9,
         "gbyte_per_s": sum(array.nbytes for array in (*arrays, *results)) / seconds / 1e9,
@@ -166,4 +169,6 @@ def _print_report(report: dict[str, Any]) -> None:
         "rate": f"{report['gflop_per_s']:.1f} GFLOP/s, {report['gbyte_per_s']:.1f} GB/s",
         "check": f"matches the evaluator (relative error {report['error']:.1e})" if report["matches"] else "FAILED",
     }
+    if report["emulated"]:
+        lines |= {"time": f"{lines['time']} in the emulator, which says nothing of the device", "rate": ""}
     click.echo("\n".join(f"{label:<9}{text}" for label, text in lines.items() if text))

@@ -47,7 +47,7 @@ def _kernel(kernel: PrimFunction, printer: CudaPrinter, gpu: GpuFacts) -> tuple[
     assert kernel.task is not None
     scratch = kernel.arenas.get(StorageKind.SMEM, 0)
     is_shared = highest(scratch) <= gpu.cta_shared_bytes
-    polls = any(isinstance(each, DeviceCall) and each.function == WAIT_FUNCTION for each in walk_stmts(kernel.body))
+    polls = _calls(kernel, WAIT_FUNCTION)
     last = kernel.body.children[-1] if is_shared and kernel.body.children else None
     state = printer.kernel = KernelState(_threads(kernel, gpu), is_shared, polls, last)
     with printer.block():
@@ -67,6 +67,10 @@ def _kernel(kernel: PrimFunction, printer: CudaPrinter, gpu: GpuFacts) -> tuple[
             raise CompileError(message, fix="pass the whole tensor, and choose the box with the indices")
     sizes = (highest(scratch), tuple(state.tensor_maps)) if is_shared else (0, (), gpu.sms * _SCRATCH_CTAS, scratch)
     return KernelInterface(kernel, state.threads, *sizes), f"{_head(kernel, printer)} {printer.take_text()}"
+
+
+def _calls(kernel: PrimFunction, function: str) -> bool:
+    return any(isinstance(each, DeviceCall) and function in each.function for each in walk_stmts(kernel.body))
 
 
 def _threads(kernel: PrimFunction, gpu: GpuFacts) -> int:
@@ -89,5 +93,5 @@ def _head(kernel: PrimFunction, printer: CudaPrinter) -> str:
     parameters += [f"int64_t tf_scalar{number}" for number in range(len(kernel.scalars))]
     parameters += ["int64_t tf_tasks", "char *tf_scratch", "int64_t *tf_failures"]
     # Promising no more than one CTA to an SM fixes the registers that each thread starts with, as setmaxnreg needs.
-    bounds = f"{state.threads}, 1" if state.polls else state.threads
+    bounds = f"{state.threads}, 1" if state.polls or _calls(kernel, "_registers<") else state.threads
     return f'extern "C" __global__ void __launch_bounds__({bounds}) {kernel.name}(\n    {", ".join(parameters)})'

@@ -28,7 +28,7 @@ _FLOAT_OPERATORS: dict[ScalarKind, str] = {
     BinaryKind.DIV: "/",
 }
 _LIBRARY: dict[ScalarKind, str] = {
-    **{kind: kind.value for kind in (*TRANSCENDENTALS, UnaryKind.SQRT, UnaryKind.RSQRT, UnaryKind.FLOOR, UnaryKind.CEIL)},
+    **{kind: kind.value for kind in (*TRANSCENDENTALS, *map(UnaryKind, ("sqrt", "rsqrt", "floor", "ceil")))},
     UnaryKind.ROUND: "rint", UnaryKind.ABS: "fabs", BinaryKind.POW: "pow",
 }  # fmt: skip
 

@@ -36,7 +36,7 @@ class GpuFamily(KernelFamily):
 
 
 def likely(size: Dim) -> int:
-    """The number to plan for, in place of a size that is known only at the call. Work that is sent to a GPU is large."""
+    """The number to plan for, in place of a size that is known only at the call. Work on a GPU tends to be large."""
     low, high = bounds_of(size)
     return max(low, min(high, _LIKELY_SIZE), 1)
 

@@ -88,7 +88,7 @@ class FragmentWriter:
 
     @contextmanager
     def _chosen(self, strip: Dim, count: int, is_unrolled: bool) -> Iterator[Dim]:
-        """The strip's number, in a form that can pick registers: its loop is unrolled, or it is matched case by case."""
+        """The strip's number, in a form that can pick registers: its loop is unrolled, or it is matched by cases."""
         if is_unrolled or count == 1:
             yield strip
             return

@@ -31,7 +31,7 @@ class Ring:
             self.builder.emit(FENCE_ASYNC())
 
     def claim(self, use: Dim, size: int) -> tuple[Dim, Tile]:
-        """For the producer: wait for a free stage. It gives the stage, and the barrier that now expects `size` bytes."""
+        """For the producer: wait for a free stage. It gives the stage, and a barrier that expects `size` bytes."""
         stage = self._stage(use)
         self.builder.emit(MBARRIER_WAIT(self._empty(stage), use // self.stages - 1))
         self.builder.emit(MBARRIER_ARRIVE(self._full(stage), size))

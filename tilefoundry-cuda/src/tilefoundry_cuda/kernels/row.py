@@ -24,7 +24,7 @@ from tilefoundry_cuda.facts import VECTOR_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
 from tilefoundry_cuda.kernels.family import LAUNCH_CYCLES, GpuFamily, likely, likely_points, power_of_two
 from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, unguarded, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up,  unguarded, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
 _FEWEST_THREADS, _USUAL_THREADS, _MOST_THREADS = 128, 256, 1024  # of a CTA
@@ -56,6 +56,9 @@ class TeamRow(GpuFamily):
     def propose(self, region: RowRegion, target: Target, sizes: SizeRange) -> Sequence[Candidate] | Refusal:
         if any(_is_local_map(region, stage) and stage.target.offset != _dense(stage.axes) for stage in region.stages):
             return Refusal("a row's own values are not in the order that they are made in")
+        made = {stage.target.source for stage in region.stages}
+        if any(load.source in made and looks_up(load.offset) for load in loads_in(region.stages)):
+            return Refusal("a row's own values are gathered from")
         gpu = target.as_facts(GpuFacts)
         plan: OperatorPlan = (own := _plan(region, gpu))
         size = sum(likely_points(stage.axes) * 4 for stage in region.stages) * likely_points(region.rows)

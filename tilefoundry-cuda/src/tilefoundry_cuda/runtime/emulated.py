@@ -60,7 +60,8 @@ class _EmulatedMemory(HostMemory):
     place = "emulator"
 
     def can_use(self, view: Any) -> bool:
-        return bool(view.flags.c_contiguous and view.ctypes.data % ALIGNMENT == 0)
+        alignment = WORKSPACE_ALIGNMENT if _collectors.get() else ALIGNMENT  # so that sectors fall as on a GPU
+        return bool(view.flags.c_contiguous and view.ctypes.data % alignment == 0)
 
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return _fresh(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

@@ -80,7 +80,7 @@ def _atom(name: str, base: Instruction, dtype: DType, mesh: Mesh, fragments: Map
         for key, fragment in fragments.items():
             shape = getattr(view, _OPERANDS[key]).shape
             if is_fragment(view, key) and shape != fragment.shard_shape:
-                return f"{_OPERANDS[key]} must be a shard of the layout {key}, of shape {fragment.shard_shape}, not {shape}"
+                return f"{_OPERANDS[key]} must be a shard of the layout {key}: {fragment.shard_shape}, not {shape}"
         assert base.validator
         return base.validator(in_register_order(view)) if view.lhs.dtype is dtype else f"lhs must be {dtype}"
 

@@ -1,4 +1,4 @@
-"""Statements whose elements depend on those before them. None uses an atomic, so each gives the same bits every time."""
+"""Statements whose elements depend on those before them. None uses an atomic, so each always gives the same bits."""
 
 from __future__ import annotations
 

@@ -20,7 +20,8 @@ def emit_warp_mma(stmt: WarpMma, printer: CudaPrinter) -> None:
     require_threads(printer, WARP_SCOPE)
     shape, dtype = ("m16n8k8", "tf32") if stmt.lhs.dtype is DType.f32 else ("m16n8k16", stmt.lhs.dtype.name)
     sums, inputs = _sums(stmt.acc), (*_words("a", stmt.lhs), *_words("b", stmt.rhs))
-    text = f"mma.sync.aligned.{shape}.row.col.f32.{dtype}.{dtype}.f32 {_list(0, 4)}, {_list(4, 4)}, {_list(8, 2)}, {_list(0, 4)};"
+    registers = ", ".join((_list(0, 4), _list(4, 4), _list(8, 2), _list(0, 4)))
+    text = f"mma.sync.aligned.{shape}.row.col.f32.{dtype}.{dtype}.f32 {registers};"
     parameters = "float *d, const void *a, const void *b"
     function = printer.wrapper(
         (text, sums, inputs), "mma", lambda name: _function(name, parameters, text, sums, inputs)

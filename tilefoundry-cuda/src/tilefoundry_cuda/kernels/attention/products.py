@@ -72,5 +72,7 @@ def gather_in_f32(cta: Cta, softmax: OnlineSoftmax, value: Staged) -> None:
             with builder.loop("element", 2) as which:
                 place = value.offset(0, across * MMA_N + cta.lane % QUAD * 2, step * MMA_N + owner * 2 + which)
                 builder.emit(LOAD(run_of(rhs, which * 2, 2), run_of(value.memory, place, 2), swizzle=value.swizzle))
-            tiles = (Tile(*each, (2, 2), (2, 1)) for each in ((softmax.sums, across * 4), (lhs, 0), (rhs, 0)))
-            builder.emit(Mma(*tiles, 0))
+            sums, left, right = (
+                Tile(*each, (2, 2), (2, 1)) for each in ((softmax.sums, across * 4), (lhs, 0), (rhs, 0))
+            )
+            builder.emit(Mma(sums, left, right, 0))

@@ -1,4 +1,4 @@
-"""Online softmax on a warp's tensor-core fragments. Each lane has two rows of every 16, which it shares with three more."""
+"""Online softmax on a warp's tensor-core fragments. A quad of lanes shares two rows of every 16."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Partials:
 
 @attrs.frozen
 class Block:
-    """One CTA's work: the region at its `batch`, from a `row` on, over `trips` blocks of keys from the `first` of `count`."""
+    """One CTA's work: its `batch`, from a `row` on, over `trips` blocks of keys from the `first` of `count`."""
 
     region: AttentionRegion
     rows: Axis

@@ -1,4 +1,4 @@
-"""Flash attention on wgmma. Its consumers never wait for each other, so one's softmax runs beside the other's products."""
+"""Flash attention on wgmma. Its consumers are not in step, so one's softmax runs beside the other's products."""
 
 from __future__ import annotations
 

@@ -165,7 +165,7 @@ class Tiles:
         self.grid = [*(axis.extent for axis in region.batch), self.down * total(self.counts)]
 
     def visit(self, cta: Cta, point: Sequence[Dim]) -> Iterator[tuple[Product, dict[Axis, Dim], Dim, Dim]]:
-        """For each product, under the condition that `point` is in it: the batch, the first row and the first column."""
+        """For each product, on condition that `point` is in it: the batch, the first row and the first column."""
         builder, across, tile = cta.builder, total(self.counts), point[-1]
         if highest(self.down) <= _BAND:
             column, row = cta.split("block", tile, [across, self.down])

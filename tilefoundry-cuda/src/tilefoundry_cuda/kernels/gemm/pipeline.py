@@ -27,7 +27,7 @@ _STORE_CYCLES = 1 / 12  # for an SM to write one result
 
 @attrs.frozen
 class StagedGemmPlan(OperatorPlan):
-    """A CTA makes `block_m` by `block_n` results for each factor, from a ring of `stages` blocks that are `block_k` deep.
+    """A CTA makes `block_m` by `block_n` results for each factor, from a ring of `stages` blocks, `block_k` deep.
 
     Its workers, which are threads, warps or warpgroups as the family has it, are `workers_m` by `workers_n`.
     """

@@ -1,0 +1,3 @@
+"""The math suite."""
+
+from tests.support.math_suite import *  # noqa: F403
