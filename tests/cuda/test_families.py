@@ -81,7 +81,7 @@ def test_an_experts_weights_are_copied_asynchronously_and_its_index_is_checked(t
     def body(x, w, chosen):
         return x @ tf.gather(w, chosen, 0)
 
-    x, w = random_array((2, 40, 64), "bf16"), random_array((3, 64, 48), "bf16")
+    x, w = random_array((2, 40, 512), "bf16"), random_array((3, 512, 48), "bf16")
     kernel = check_on("mma_gemm", target, body, x, w, np.array([2, -3], "i4"))
     assert kernel.source.count("tf_copy_async<16>") == 4
     with pytest.raises(TileFoundryError, match="3 is out of range"):
@@ -186,6 +186,33 @@ def test_long_reductions_are_split_along_either_axis(target):
 def test_transposes_go_through_shared_memory(target, dtype):
     specs = ((2, 8 * M, 80), dtype), ((2, 80, 8 * M), dtype)
     check_on("transposing_map", target, lambda x, y: tf.max(flipped(x), y), *specs, sizes=({M: 1}, {M: 17}))
+
+
+def test_misaligned_operands_of_a_large_product_are_copied_first(target):
+    kernel = check_on(tensor_family(target), with_sms(target, 1), tf.matmul, ((250, 333), "f16"), ((333, 501), "f16"))
+    assert kernel.kernels[0].launches == 3
+
+
+@pytest.mark.parametrize("shape, axis", [((3, 20_004), 1), ((5000, 6), 0), ((40_001,), 0)])
+def test_long_running_sums_are_cut_into_parts(target, shape, axis):
+    assert check_on("team_scan", target, lambda x: tf.cumsum(x, axis), (shape, "i32")).kernels[0].launches == 2
+
+
+def test_indexed_sums_are_made_in_order(target):
+    x, updates = random_array((50, 264)), random_array((3, 70, 264)) * 10.0 ** random_array((3, 70, 1), "i8")
+    indices, updates = random_array((3, 70), "i32"), updates.astype("f4")
+    function = program(lambda *each: tf.index_add(*each, 0), x, indices, updates)
+    assert "owned_scatter" in families(function, target)
+    kernel = compiled(function, target)
+    expected = x.copy()
+    np.add.at(expected, indices, updates)
+    np.testing.assert_array_equal(kernel(x, indices, updates), expected)
+    with pytest.raises(TileFoundryError, match="is out of range"):
+        kernel(x, indices + 45, updates)
+
+
+def test_the_top_of_a_long_row_with_many_equals(target):
+    check(target, lambda x: (tf.topk(x, 70), tf.topk(x, 3, -1, False)), ((2, 5000), "i32"))
 
 
 def test_slices_that_start_off_a_vector_are_read_rightly(target):

@@ -253,6 +253,7 @@ case(
     (5,),
     ((12,), "i32"),
 )
+case("concat-with-a-reduction", lambda x: tf.concat(tf.tanh(tf.reduce(x, 1)), x, axis=1), (3, 7))
 at = np.array(2, np.int32)
 case("insert", lambda x, y, i: (tf.insert_slice(x, y, (i, 1)), x + 1), (6, 9), (3, 4), at)
 case("insert-from-itself", lambda x: tf.insert_slice(x * 2, (x * 2)[:40] + 1, 3), (50,))

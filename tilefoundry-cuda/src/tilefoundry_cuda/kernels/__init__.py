@@ -8,9 +8,11 @@ from tilefoundry_cuda.kernels.gemm.mma import MmaGemm
 from tilefoundry_cuda.kernels.gemm.warpgroup import WarpgroupGemm
 from tilefoundry_cuda.kernels.map import TransposingMap, VectorMap
 from tilefoundry_cuda.kernels.row import TeamRow
+from tilefoundry_cuda.kernels.scan import TeamScan
+from tilefoundry_cuda.kernels.scatter import OwnedScatter
 
 FAMILIES = (
-    *(VectorMap(), TransposingMap(), TeamRow()),
+    *(VectorMap(), TransposingMap(), TeamRow(), TeamScan(), OwnedScatter()),
     *(MmaGemm(), WarpgroupGemm(), FmaGemm(), FewRowsGemm()),
     *(FlashAttention(), WarpgroupAttention()),
 )

@@ -18,11 +18,13 @@ from tilefoundry.planning import (
     plan_region,
 )
 from tilefoundry.planning.lowering import Lowering
+from tilefoundry_cuda.facts import GpuFacts
 
 # Rough figures, in cycles. They rank plans, and none has been measured.
 LAUNCH_CYCLES = 4000
 MEMORY_LATENCY = 700
 L2_BYTES = 32  # that one SM can read in a cycle
+BUSY_THREADS = 1024  # that an SM needs to keep memory busy
 _LIKELY_SIZE = 4096
 
 
@@ -43,6 +45,16 @@ def likely(size: Dim) -> int:
 
 def likely_points(axes: Iterable[Axis]) -> int:
     return math.prod(likely(axis.extent) for axis in axes)
+
+
+def memory_cycles(gpu: GpuFacts, size: float) -> float:
+    """The time that so many bytes take to or from global memory."""
+    return size / (gpu.memory_bytes * gpu.sms)
+
+
+def streaming_cycles(gpu: GpuFacts, size: float) -> float:
+    """That of a launch which only moves them."""
+    return LAUNCH_CYCLES + memory_cycles(gpu, size)
 
 
 def overlapped(first: float, second: float) -> float:

@@ -17,7 +17,12 @@ from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
 from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import LAUNCH_CYCLES, GpuFamily, likely, likely_points
+from tilefoundry_cuda.kernels.family import (
+    GpuFamily,
+    likely,
+    likely_points,
+    streaming_cycles,
+)
 from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up, unguarded, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
@@ -56,7 +61,7 @@ def _cycles(region: MapRegion, target: Target, scattered: Sequence[Load]) -> flo
     """A scattered access pays for a whole sector."""
     gpu, accesses = target.as_facts(GpuFacts), (region.target, *loads_of(region.body))
     size = sum(_SECTOR_BYTES if load in scattered else load.dtype.bytes for load in accesses)
-    return LAUNCH_CYCLES + likely_points(region.axes) * size / (gpu.memory_bytes * gpu.sms)
+    return streaming_cycles(gpu, likely_points(region.axes) * size)
 
 
 def _turned(region: MapRegion, across: Axis) -> list[Load]:

@@ -36,8 +36,8 @@ def half_dtype(values: Sequence[Scalar]) -> DType | None:
 class Operand:
     """`value` over the axis that the product keeps and the one that it sums over, to be staged as `dtype`.
 
-    It is `depth_major` if its rows in shared memory run along the depth. An asynchronous copy takes `copied`
-    elements; with 0, they have to be computed in registers.
+    It is `depth_major` if its rows in shared memory run along the depth. One read takes a `run` of
+    elements, and an asynchronous copy takes `copied`; with 0, they have to be computed in registers.
     """
 
     value: Scalar
@@ -45,6 +45,7 @@ class Operand:
     depth: Axis
     dtype: DType
     depth_major: bool
+    run: int
     copied: int
 
     @classmethod
@@ -56,11 +57,11 @@ class Operand:
         copied = max(widths) if is_copy and max(widths) * dtype.bytes >= _NARROWEST_COPY else 0
         # An image's windows have no vectors, and still neighbours along the free axis lie close together.
         is_close = not any(widths) and any(_has_runs(load, free) for load in loads[:1])
-        return cls(value, free, depth, dtype, widths[0] >= widths[1] and not is_close, copied)
+        return cls(value, free, depth, dtype, widths[0] >= widths[1] and not is_close, max(*widths, 1), copied)
 
     def laid_out(self, depth_major: bool) -> Operand:
         """In that order. If global memory has the other, it goes through registers."""
-        return self if self.depth_major == depth_major else attrs.evolve(self, depth_major=depth_major, copied=0)
+        return self if self.depth_major == depth_major else attrs.evolve(self, depth_major=depth_major, run=1, copied=0)
 
     @property
     def axes(self) -> tuple[Axis, Axis]:

@@ -22,14 +22,21 @@ from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
 from tilefoundry_cuda.facts import VECTOR_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import LAUNCH_CYCLES, GpuFamily, likely, likely_points, power_of_two
+from tilefoundry_cuda.kernels.family import (
+    BUSY_THREADS,
+    LAUNCH_CYCLES,
+    GpuFamily,
+    likely,
+    likely_points,
+    power_of_two,
+    streaming_cycles,
+)
 from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up,  unguarded, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up, unguarded, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
 _FEWEST_THREADS, _USUAL_THREADS, _MOST_THREADS = 128, 256, 1024  # of a CTA
 _TRIPS = 4  # vectors for each thread, where there are rows enough: their loads are in flight together
-_BUSY_THREADS = 1024  # on each SM
 _HELD_REGISTERS = 32 << 10  # of a CTA: half of an SM's
 _MOST_HELD = 96  # registers of a thread
 _LONGEST_UNSPLIT = 32  # trips, when there are too few rows to fill the chip
@@ -62,7 +69,7 @@ class TeamRow(GpuFamily):
         gpu = target.as_facts(GpuFacts)
         plan: OperatorPlan = (own := _plan(region, gpu))
         size = sum(likely_points(stage.axes) * 4 for stage in region.stages) * likely_points(region.rows)
-        cycles, workspace = LAUNCH_CYCLES + size / (gpu.memory_bytes * gpu.sms), 0
+        cycles, workspace = streaming_cycles(gpu, size), 0
         if (parts := _parts(region, own, gpu)) > 1:
             partials = Buffer("partials", region.stages[0].target.dtype, StorageKind.GMEM)
             plan = ParallelReductionPlan(parts, _plan(_split(region, parts, partials)[0], gpu))
@@ -143,7 +150,7 @@ def _plan(region: RowRegion, gpu: GpuFacts) -> TeamRowPlan:
         vector = min(vector, factor_of(last.extent, most) if is_wide else 1)
     vector = vector if stride == 1 else 1
     count = max((-(-likely_points(stage.axes) // vector) for stage in long), default=1)
-    is_busy = rows * count >= _TRIPS * _BUSY_THREADS * gpu.sms
+    is_busy = rows * count >= _TRIPS * BUSY_THREADS * gpu.sms
     team = power_of_two(-(-count // (_TRIPS if is_busy or stride > 1 else 1)))
     if (kept := _kept(region)) and stride == 1:
         wide = min(team, _MOST_THREADS)
@@ -161,7 +168,7 @@ def _parts(region: RowRegion, plan: TeamRowPlan, gpu: GpuFacts) -> int:
     if not first.combiner or not first.axes or any(stage.axes for stage in rest):
         return 1
     trips = likely_points(first.axes) // (plan.vector * plan.team)
-    wanted = _BUSY_THREADS * gpu.sms // (likely_points(region.rows) * plan.team)
+    wanted = BUSY_THREADS * gpu.sms // (likely_points(region.rows) * plan.team)
     most = min(power_of_two(wanted), trips // _TRIPS, likely(first.axes[0].extent))
     return power_of_two(most + 1) // 2 if trips > _LONGEST_UNSPLIT else 1
 
@@ -173,6 +180,7 @@ class _Team:
         self.cta, self.builder, self.plan, self.member, self.exists = cta, cta.builder, plan, member, exists
         self.lane, self.slot = Axis("element", plan.vector), Axis("slot", _MOST_HELD * 4)
         self.homes: dict[Load, Load] = {}
+        self.values: dict[Buffer, Load] = {}  # a row has one element of each, whatever offset a reader spells
         self.recomputed: dict[Buffer, Stage] = {}
         self.stored: dict[Buffer, Stage] = {}
 
@@ -204,7 +212,9 @@ class _Team:
             if maker := self.recomputed.get(load.source):
                 point = delinearize(load.offset, [axis.extent for axis in maker.axes])
                 again[load] = substituted(maker.body, dict(zip(maker.axes, point, strict=True)))
-        return rewrite_loads(replaced(body, again), lambda load: self.homes.get(load, load))
+        return rewrite_loads(
+            replaced(body, again), lambda load: self.values.get(load.source) or self.homes.get(load, load)
+        )
 
     def _await_others(self, stage: Stage) -> None:
         makers = ((load, self.stored.get(load.source)) for load in loads_in(stage.body))
@@ -229,7 +239,7 @@ class _Team:
             self.cta.all_reduce(held, 1, stage.combiner, self.plan.team, self.plan.stride)
         else:
             assign_vector(builder, held[0], stage.body, Axis("element", 1), where=self.exists)
-        self.homes[stage.target] = held[0]
+        self.values[stage.target.source] = held[0]
         if not is_local:
             with builder.when(self.exists), builder.when(-self.member):
                 builder.assign(stage.target, held[0], {})

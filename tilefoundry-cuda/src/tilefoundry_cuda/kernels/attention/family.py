@@ -33,6 +33,7 @@ from tilefoundry_cuda.kernels.family import (
     likely_points,
     lower_region,
     overlapped,
+    streaming_cycles,
 )
 from tilefoundry_cuda.kernels.operands import Operand
 from tilefoundry_cuda.tile.mma import MMA_M
@@ -143,7 +144,7 @@ class AttentionFamily(GpuFamily):
             if parts == 1:
                 yield self.candidate(plan, cycles, shared)
             else:
-                cycles += LAUNCH_CYCLES + 2 * workspace / (gpu.memory_bytes * gpu.sms)
+                cycles += streaming_cycles(gpu, 2 * workspace)
                 yield self.candidate(ParallelReductionPlan(parts, plan), cycles, shared, workspace)
 
     def lower(self, region: AttentionRegion, plan: FlashPlan | ParallelReductionPlan, lowering: Lowering) -> None:

@@ -1,4 +1,4 @@
-"""What every family of products can do around its kernel: split the depth, and store the left operand first."""
+"""What every family of products can do around its kernel: split the depth, and store operands first."""
 
 from __future__ import annotations
 
@@ -6,13 +6,7 @@ import abc
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import attrs
-
 from tilefoundry.fusion.regions import ContractionRegion, Product, RegionKind
-from tilefoundry.fusion.rows import map_region
-from tilefoundry.ir.structured import convert
-from tilefoundry.ir.structured.access import atoms_in
-from tilefoundry.ir.structured.form import indices_of, linearize, row_major
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, minimum, product, total
@@ -21,10 +15,17 @@ from tilefoundry.planning import Candidate, OperatorPlan, ParallelReductionPlan,
 from tilefoundry.planning.general.split_depth import split_depth
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
-from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
+from tilefoundry_cuda.facts import GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta
-from tilefoundry_cuda.kernels.family import LAUNCH_CYCLES, GpuFamily, likely, likely_points, lower_region
-from tilefoundry_cuda.kernels.operands import Operand
+from tilefoundry_cuda.kernels.family import (
+    LAUNCH_CYCLES,
+    GpuFamily,
+    likely,
+    likely_points,
+    lower_region,
+    memory_cycles,
+)
+from tilefoundry_cuda.kernels.gemm.stored import StoredOperandsPlan, with_stored_operands
 
 FEW_ROWS = 8
 _MANY_ROWS = 129  # from which the largest tiles may be worth their padding
@@ -32,14 +33,6 @@ _PARTS = (2, 3, 4, 8, 16, 32)
 _SHALLOWEST_PART, _PART_STEP = 256, 32
 _MOST_SPLIT_SUMS = 128 * 128  # for each SM; with more results than that, whole tiles fill the chip
 _BAND = 8  # blocks of rows that run at the same time, so that they and their columns stay in L2
-
-
-@attrs.frozen
-class StoredLhsPlan(OperatorPlan):
-    """A map first writes the left operand out as `dtype`, in aligned rows, for a product under `product`."""
-
-    dtype: DType
-    product: OperatorPlan
 
 
 class GemmFamily(GpuFamily):
@@ -67,23 +60,19 @@ class GemmFamily(GpuFamily):
         rows = max(sizes.lowest, min(sizes.highest, likely(region.rows.extent)))
         direct = self._with_splits(region, dtype, gpu, rows)
         found = [] if isinstance(direct, Refusal) else direct
-        if (
-            rows > FEW_ROWS
-            and Operand.of(region.lhs, region.rows, region.depth, dtype).copied * dtype.bytes < VECTOR_BYTES
-        ):
-            stored = self._with_splits(_stored_lhs(region, Buffer("lhs", dtype, StorageKind.GMEM))[0], dtype, gpu, rows)
-            size = likely_points((*_lhs_batch(region), region.depth)) * rows * dtype.bytes
-            for each in [] if isinstance(stored, Refusal) else stored:
-                found.append(self._around(each, StoredLhsPlan(dtype, each.plan), size, gpu))
+        rest, maps = with_stored_operands(region, dtype, lambda size: Buffer("stored", dtype, StorageKind.GMEM))
+        if rows > FEW_ROWS and maps and not isinstance(stored := self._with_splits(rest, dtype, gpu, rows), Refusal):
+            size = sum(likely_points(each.axes) for each in maps) * dtype.bytes
+            found += [self._around(each, StoredOperandsPlan(dtype, each.plan), size, gpu, len(maps)) for each in stored]
         return found or direct
 
     def lower(self, region: ContractionRegion, plan: OperatorPlan, lowering: Lowering) -> None:
-        if isinstance(plan, StoredLhsPlan):
-            stored = lowering.workspace("lhs", plan.dtype, product(_lhs_shape(region, plan.dtype)))
-            rest, axes = _stored_lhs(region, stored)
-            lower_region(
-                map_region(axes, _element(region, stored), convert(region.lhs, plan.dtype, rounds=False)), lowering
+        if isinstance(plan, StoredOperandsPlan):
+            rest, maps = with_stored_operands(
+                region, plan.dtype, lambda size: lowering.workspace("stored", plan.dtype, size)
             )
+            for each in maps:
+                lower_region(each, lowering)
             self.lower(rest, plan.product, lowering)
         elif isinstance(plan, ParallelReductionPlan):
             size = plan.parts * all_columns(region) * product(axis.extent for axis in (*region.batch, region.rows))
@@ -114,28 +103,8 @@ class GemmFamily(GpuFamily):
 
     def _around(self, inner: Candidate, plan: OperatorPlan, size: int, gpu: GpuFacts, launches: int = 1) -> Candidate:
         """`inner`, with more launches that pass `size` bytes through a workspace."""
-        cycles = inner.metrics.cost.total_cycles + launches * LAUNCH_CYCLES + 2 * size / (gpu.memory_bytes * gpu.sms)
+        cycles = inner.metrics.cost.total_cycles + launches * LAUNCH_CYCLES + memory_cycles(gpu, 2 * size)
         return self.candidate(plan, cycles, inner.metrics.memory.scratch, inner.metrics.memory.workspace + size)
-
-
-def _lhs_batch(region: ContractionRegion) -> list[Axis]:
-    used = atoms_in(region.lhs)
-    return [axis for axis in region.batch if axis in used]
-
-
-def _lhs_shape(region: ContractionRegion, dtype: DType) -> list[Dim]:
-    step = VECTOR_BYTES // dtype.bytes
-    return [*(axis.extent for axis in (*_lhs_batch(region), region.rows)), ceildiv(region.depth.extent, step) * step]
-
-
-def _element(region: ContractionRegion, stored: Buffer) -> Any:
-    axes = (*_lhs_batch(region), region.rows, region.depth)
-    return stored[linearize(indices_of(axes), row_major(_lhs_shape(region, stored.dtype)))]
-
-
-def _stored_lhs(region: ContractionRegion, stored: Buffer) -> tuple[ContractionRegion, list[Axis]]:
-    lhs = convert(_element(region, stored), region.lhs.dtype, rounds=False)
-    return attrs.evolve(region, lhs=lhs), [*_lhs_batch(region), region.rows, region.depth]
 
 
 def all_columns(region: ContractionRegion) -> Dim:

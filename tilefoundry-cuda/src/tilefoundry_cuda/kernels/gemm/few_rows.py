@@ -19,10 +19,12 @@ from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import VECTOR_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
 from tilefoundry_cuda.kernels.family import (
+    BUSY_THREADS,
     LAUNCH_CYCLES,
     MEMORY_LATENCY,
     likely,
     likely_points,
+    memory_cycles,
     overlapped,
     power_of_two,
 )
@@ -35,7 +37,6 @@ from tilefoundry_cuda.tile.contracts import factor_of
 _FEWEST_THREADS, _MOST_THREADS = 128, 512
 _MOST_SUMS = 64  # of a thread
 _IN_FLIGHT = 4  # vectors of a thread
-_BUSY_THREADS = 1024  # on each SM
 _STEP_INSTRUCTIONS = 4  # for a shuffle and its addition
 
 
@@ -112,11 +113,9 @@ def _cycles(region: ContractionRegion, plan: FewRowsPlan, size: int, gpu: GpuFac
     instructions = trips * plan.depth * (sums + plan.columns * factors + 2 * plan.rows)
     instructions += sums * plan.team.bit_length() * _STEP_INSTRUCTIONS
     vectors = trips * factors * (plan.columns if plan.stride == 1 else plan.depth)
-    waiting = -(-ctas * plan.threads // _BUSY_THREADS) * (-(-vectors // _IN_FLIGHT) + 1) * MEMORY_LATENCY
+    waiting = -(-ctas * plan.threads // BUSY_THREADS) * (-(-vectors // _IN_FLIGHT) + 1) * MEMORY_LATENCY
     work = max(ctas * plan.threads * instructions / gpu.f32_fmas, waiting)
-    streaming = (
-        likely_points((*region.batch, region.depth)) * likely_columns(region) * size / (gpu.memory_bytes * gpu.sms)
-    )
+    streaming = memory_cycles(gpu, likely_points((*region.batch, region.depth)) * likely_columns(region) * size)
     return LAUNCH_CYCLES + overlapped(work, streaming)
 
 

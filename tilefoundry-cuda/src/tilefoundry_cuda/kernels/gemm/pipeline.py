@@ -15,13 +15,22 @@ from tilefoundry.planning import OperatorPlan
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import L2_BYTES, LAUNCH_CYCLES, MEMORY_LATENCY, likely, likely_points, overlapped
+from tilefoundry_cuda.kernels.family import (
+    L2_BYTES,
+    LAUNCH_CYCLES,
+    MEMORY_LATENCY,
+    likely,
+    likely_points,
+    memory_cycles,
+    overlapped,
+)
 from tilefoundry_cuda.kernels.fragments import Output
 from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles, most_factors
 from tilefoundry_cuda.kernels.operands import Operand, Staged
 from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT
 
-_COMPUTED_CYCLES = 1 / 16  # for an SM to stage one element through registers
+# For an SM to stage an operand that is not copied in whole vectors: for each read, and for each element.
+_READ_CYCLES, _ELEMENT_CYCLES = 1 / 8, 1 / 32
 _STORE_CYCLES = 1 / 12  # for an SM to write one result
 
 
@@ -71,13 +80,13 @@ def staged_cycles(
     factors, tiles = most_factors(region), likely_tiles(region, rows, plan.block_m, plan.block_n)
     rounds, trips = -(-tiles // gpu.sms), -(-likely(region.depth.extent) // plan.block_k)
     blocks = [(operands[0], plan.block_m), *((each, plan.block_n) for each in next(iter(operands[1].values())))]
-    slow = sum(size * plan.block_k for each, size in blocks if each.copied * plan.dtype.bytes < VECTOR_BYTES)
+    slow = [(each, size * plan.block_k) for each, size in blocks if each.copied * plan.dtype.bytes < VECTOR_BYTES]
     in_flight = min(resident, rounds) * (plan.stages - 1 if all(each.copied for each, _ in blocks) else 0.5)
-    busy = math_cycles + slow * _COMPUTED_CYCLES
+    busy = math_cycles + sum(count * (_READ_CYCLES / each.run + _ELEMENT_CYCLES) for each, count in slow)
     trip = overlapped(busy, max(plan.stage_bytes(factors) / L2_BYTES, MEMORY_LATENCY / in_flight))
     ends = (MEMORY_LATENCY + plan.block_m * plan.block_n * factors * _STORE_CYCLES) / min(resident, rounds, 2)
     size = likely_points((*region.batch, region.depth)) * (rows + likely_columns(region)) * plan.dtype.bytes
-    return LAUNCH_CYCLES + overlapped(rounds * (trips * trip + ends), size / (gpu.memory_bytes * gpu.sms))
+    return LAUNCH_CYCLES + overlapped(rounds * (trips * trip + ends), memory_cycles(gpu, size))
 
 
 class Rings:
