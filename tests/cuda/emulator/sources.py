@@ -7,6 +7,7 @@ import math
 import numpy as np
 import pytest
 from cuda.bindings import nvrtc
+
 from tilefoundry_cuda.emulator import EmulationError, launch
 
 PRELUDE = r"""

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tilefoundry_cuda.emulator import TensorMap
 
 from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, reports, run, without
+from tilefoundry_cuda.emulator import TensorMap
 
 GROUPS = """
 #define COPY(to, from) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(at(to)), "l"(from) : "memory")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from tilefoundry_cuda.emulator import Conflict, Counters, TensorMap, launch
 
 from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, run
 from tests.cuda.emulator.test_copies import through_shared
+from tilefoundry_cuda.emulator import Conflict, Counters, TensorMap, launch
 
 STORES = {2: "u16 [%r1], 0", 4: "u32 [%r1], 0", 8: "u64 [%r1], 0", 16: "v2.u64 [%r1], {0, 0}"}
 

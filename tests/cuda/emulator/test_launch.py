@@ -1,11 +1,19 @@
 import pickle
+import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from tilefoundry_cuda.emulator import TensorMap, launch
 
 from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, reports, run
+from tilefoundry_cuda.emulator import TensorMap, launch
+
+
+def test_the_manuals_example():
+    page = (Path(__file__).parents[3] / "docs/emulator.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(example, {})
 
 
 def test_every_kind_of_argument():

@@ -74,6 +74,13 @@ def test_one_faulty_line(body, kind, match):
     assert caught.value.line == 8
 
 
+def test_a_failed_assertion_traps():
+    text = cuda("KERNEL(int n) { assert(tid < n); }")
+    run(text, 32)
+    with reports("trap", r"thread \(20, 0, 0\)"):
+        run(text, 20)
+
+
 def test_only_an_arrays_own_bytes_are_legal():
     text, buffer = (
         ptx("ld.global.u64 %d0, [%a1]; add.u64 %d0, %d0, %a0; st.global.u32 [%d0], 1;", 2),

@@ -64,7 +64,7 @@ class Translation:
                 builder.begin(item)
                 try:
                     self._statement(item, label)
-                except (ValueError, IndexError):  # each rule unpacks the operands that it expects
+                except (ValueError, IndexError, OverflowError):  # each rule unpacks the operands that it expects
                     raise Malformed(f"the operands do not fit {item.opcode}") from None
             elif isinstance(item, Scope):
                 self._scope(item)
