@@ -51,6 +51,15 @@ def test_siblings_and_gated_products_share_a_kernel(target):
     assert len(check_on(tensor_family(target), target, body, *specs).kernels) <= 2
 
 
+def test_a_ring_may_be_deeper_than_its_loop(target):
+    specs, sizes = [((120, 64 * N), "bf16"), ((64 * N, 256), "bf16")], [{N: 1}]
+    check_on(tensor_family(target), with_sms(target, 1), tf.matmul, *specs, sizes=sizes)
+
+
+def test_heads_too_large_for_registers_go_to_the_general_family(target):
+    check_on("general", target, tf.attention, *[((1, 1, 9, 300), "bf16")] * 3)
+
+
 def test_batches_may_broadcast_and_the_depth_may_be_empty(target):
     specs = ((3, 2, 120, 8 * N), "bf16"), ((2, 8 * N, 120), "bf16")
     target = with_sms(target, 2)

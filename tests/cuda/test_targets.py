@@ -6,11 +6,12 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tilefoundry
 from tests.cuda.machines import DEVICES, families
-from tests.support.programs import ROOT, assert_matches, blocks, inputs_for, program, run_script
+from tests.support.programs import ROOT, assert_matches, blocks, imported, inputs_for, program, run_script
 from tilefoundry import TileFoundryError
 from tilefoundry.dsl import T, tf
 from tilefoundry.target import CudaTarget, resolve_target
@@ -79,6 +80,16 @@ def test_the_b200_runs_the_mma_sync_families():
     kernel = tilefoundry.compile(function, target="cuda:nvidia.b200_sxm", emulate=True)
     assert_matches(kernel(*arrays), function(*arrays), 0.02)
     assert re.search(r"(?s)\.target sm_100.*mma\.sync", binaries(kernel)[0].ptx)
+
+
+def test_the_deepest_loops_and_names_from_cuda_compile():
+    head = "@func\ndef f{}(threadIdx: Tensor[(N,), 'f32'], int: Tensor[(N,), 'f32']):\n"
+    body = "    for i in range(N):\n        threadIdx = f{}(threadIdx, int)\n    return threadIdx\n"
+    source = "from tilefoundry.dsl import DimVar, Tensor, func\nN = DimVar('blockIdx.x', 1, 3)\n"
+    source += head.format(0) + "    return threadIdx + int\n"
+    source += "".join(head.format(depth + 1) + body.format(depth) for depth in range(32))
+    kernel = tilefoundry.compile(imported(source)["f32"], target="cuda", emulate=True)
+    assert kernel(np.ones(1, "f4"), np.ones(1, "f4")) == 2
 
 
 def test_lowering_imports_no_compiler_and_no_driver(tmp_path):

@@ -17,6 +17,7 @@ from tilefoundry.utils.errors import InternalError
 from tilefoundry_cuda.codegen.interface import KernelInterface, TensorMapSpec
 
 _INDENT = "    "
+_MOST_NESTED = 16  # loops in one function; Python allows 20
 
 
 def print_hosts(hosts: Sequence[PrimFunction], kernels: Mapping[str, KernelInterface], failures: Sequence[str]) -> str:
@@ -41,6 +42,7 @@ def _tuple(items: Iterable[str]) -> str:
 class _FunctionPrinter:
     def __init__(self) -> None:
         self._names: dict[Atom | Buffer, str] = {}
+        self._loops = 0
 
     def launcher(self, name: str, kernel: KernelInterface) -> str:
         buffers, scalars = ([*map(self._name, each)] for each in (kernel.function.buffers, kernel.function.scalars))
@@ -70,15 +72,23 @@ class _FunctionPrinter:
     def _block(self, head: str, body: Stmt) -> list[str]:
         return [f"{head}:", *(_INDENT + line for line in self._stmt(body) or ["pass"])]
 
+    def _loop(self, head: str, body: Stmt) -> list[str]:
+        self._loops += 1
+        lines = self._block(head, body)
+        self._loops -= 1
+        if not self._loops or self._loops % _MOST_NESTED:
+            return lines
+        return ["def deeper():", *(_INDENT + line for line in ("yield from ()", *lines)), "yield from deeper()"]
+
     def _stmt(self, stmt: Stmt) -> list[str]:
         name, dim = self._name, self._dim
         match stmt:
             case Sequential():
                 return [line for child in stmt.body for line in self._stmt(child)]
             case For():
-                return self._block(f"for {name(stmt.axis)} in range({dim(stmt.axis.extent)})", stmt.body)
+                return self._loop(f"for {name(stmt.axis)} in range({dim(stmt.axis.extent)})", stmt.body)
             case While():
-                return self._block("while True", stmt.body)
+                return self._loop("while True", stmt.body)
             case Break() | Continue():
                 return [type(stmt).__name__.lower()]
             case If():
