@@ -58,6 +58,7 @@ def test_bounds_on_quotients_of_one_number_are_sound(terms, shift):
 def test_a_threads_coordinates_have_exact_bounds():
     thread = Axis("thread", 128)
     assert bounds_of(thread // 4 % 8 * 10 - thread % 4) == (-3, 70)
+    assert bounds_of(thread + thread // 100) == (0, 128)
 
 
 def test_a_reshape_and_its_inverse_cancel():

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from tilefoundry.fusion.regions import Region
-from tilefoundry.ir.types.dim import Axis, Dim, bounds_of
+from tilefoundry.ir.structured.form import indices_of, linearize, row_major
+from tilefoundry.ir.structured.scalar import Load
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import Axis, Dim, bounds_of, product
 from tilefoundry.planning import (
     Candidate,
     CostEstimate,
@@ -64,6 +67,12 @@ def overlapped(first: float, second: float) -> float:
 
 def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
+
+
+def workspace_over(lowering: Lowering, hint: str, dtype: DType, axes: Sequence[Axis]) -> Load:
+    """The element, at each point of `axes`, of a new dense workspace."""
+    shape = [axis.extent for axis in axes]
+    return lowering.workspace(hint, dtype, product(shape))[linearize(indices_of(axes), row_major(shape))]
 
 
 def lower_region(region: Region, lowering: Lowering) -> None:

@@ -9,7 +9,6 @@ import attrs
 from tilefoundry.fusion.regions import RegionKind, RowRegion, ScanRegion, Stage
 from tilefoundry.ir.structured import Scalar, apply
 from tilefoundry.ir.structured.access import substituted
-from tilefoundry.ir.structured.form import indices_of, linearize, row_major
 from tilefoundry.ir.structured.scalar import Load, guard, loads_of, work_of
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, minimum, product
@@ -29,6 +28,7 @@ from tilefoundry_cuda.kernels.family import (
     lower_region,
     power_of_two,
     streaming_cycles,
+    workspace_over,
 )
 from tilefoundry_cuda.kernels.map import vector_length
 from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
@@ -86,8 +86,8 @@ class TeamScan(GpuFamily):
 
 def _totals(region: ScanRegion, rows: Sequence[Axis], length: Dim, lowering: Lowering) -> Load:
     """Launch what joins each part of each row. The first of `rows` counts the parts."""
-    dtype, shape, within = region.target.dtype.compute, [axis.extent for axis in rows], Axis("within", length)
-    total = lowering.workspace("totals", dtype, product(shape))[linearize(indices_of(rows), row_major(shape))]
+    dtype, within = region.target.dtype.compute, Axis("within", length)
+    total = workspace_over(lowering, "totals", dtype, rows)
     index, held = rows[0] * length + within, Buffer("total", dtype, StorageKind.SMEM)
     body = guard(
         region.along.extent - 1 - index,

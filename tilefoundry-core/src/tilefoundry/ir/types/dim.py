@@ -6,7 +6,6 @@ There is no remainder atom: `a % b` is `a - b * (a // b)`, which lets a reshape 
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from abc import abstractmethod
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 
+from tilefoundry.ir.types.intervals import bounds_of_sum
 from tilefoundry.utils.errors import ProgramError
 from tilefoundry.utils.interning import Interned
 
@@ -131,6 +131,11 @@ class Atom(DimExpr):
         return self
 
     @property
+    def as_quotient(self) -> tuple[Dim, int]:
+        """A number, and the constant by which this is its floor division."""
+        return self, 1
+
+    @property
     def atoms(self) -> frozenset[Atom]:
         return _atoms_under(self)
 
@@ -206,6 +211,10 @@ class FloorDiv(Atom, metaclass=Interned):
     def with_operands(self, operands: tuple[Dim, ...]) -> Dim:
         return floordiv(*operands)
 
+    @property
+    def as_quotient(self) -> tuple[Dim, int]:
+        return (self.numerator, self.denominator) if isinstance(self.denominator, int) else (self, 1)
+
     @cached_property
     def text(self) -> str:
         left, right = (f"({part})" if isinstance(part, Polynomial) else str(part) for part in self.operands)
@@ -255,45 +264,11 @@ class Polynomial(DimExpr, metaclass=Interned):
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
-        lowest, highest, rest = _bounds_by_digits(self.terms)
-        for monomial, coefficient in rest:
-            low = high = coefficient
-            for atom in monomial:
-                corners = [end * other for end in (low, high) for other in atom.bounds]
-                low, high = min(corners), max(corners)
-            lowest, highest = lowest + low, highest + high
-        return lowest, highest
+        return bounds_of_sum(self.terms)
 
     @cached_property
     def atoms(self) -> frozenset[Atom]:
         return frozenset().union(*(atom.atoms for monomial, _ in self.terms for atom in monomial))
-
-
-def _bounds_by_digits(terms: Iterable[tuple[Monomial, int]]) -> tuple[int, int, list[tuple[Monomial, int]]]:
-    """Bounds on the terms that are quotients of one number, and the other terms.
-
-    Where each divisor divides the next, the terms add up to a sum over the number's digits, which vary on their own.
-    That is how `a % 8` is known to be below 8.
-    """
-    rest = list(terms)
-    chains: dict[Dim, dict[int, tuple[Monomial, int]]] = {}
-    for term in rest:
-        if len(term[0]) == 1:
-            (atom,) = term[0]
-            is_quotient = isinstance(atom, FloorDiv) and isinstance(atom.denominator, int)
-            number, divisor = atom.operands if is_quotient else (atom, 1)
-            chains.setdefault(number, {})[highest(divisor)] = term
-    lowest = most = 0
-    for chain in (each for each in chains.values() if len(each) > 1):
-        divisors, weight = sorted(chain), 0
-        if all(above % below == 0 for below, above in itertools.pairwise(divisors)):
-            for divisor, above in itertools.zip_longest(divisors, divisors[1:]):
-                (atom,), coefficient = chain[divisor]
-                weight += coefficient
-                ends = [weight * end for end in ((0, above // divisor - 1) if above else atom.bounds)]
-                lowest, most, weight = lowest + min(ends), most + max(ends), weight * (above or 0) // divisor
-                rest.remove(chain[divisor])
-    return lowest, most, rest
 
 
 def terms_of(dim: Dim) -> tuple[tuple[Monomial, int], ...]:

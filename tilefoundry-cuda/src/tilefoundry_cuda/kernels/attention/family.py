@@ -11,11 +11,10 @@ import attrs
 from tilefoundry.fusion.regions import AttentionRegion, RegionKind, RowRegion, Stage
 from tilefoundry.ir.structured import Combiner
 from tilefoundry.ir.structured.access import substituted
-from tilefoundry.ir.structured.form import indices_of, linearize, row_major
-from tilefoundry.ir.structured.scalar import Load, with_inputs
+from tilefoundry.ir.structured.scalar import with_inputs
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, maximum, minimum, product, substitute
+from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, maximum, minimum, substitute
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import Candidate, OperatorPlan, ParallelReductionPlan, Refusal, SizeRange
 from tilefoundry.planning.general.attention import safe_mass, shift_of
@@ -34,6 +33,7 @@ from tilefoundry_cuda.kernels.family import (
     lower_region,
     overlapped,
     streaming_cycles,
+    workspace_over,
 )
 from tilefoundry_cuda.kernels.operands import Operand
 from tilefoundry_cuda.tile.mma import MMA_M
@@ -53,6 +53,16 @@ class FlashPlan(OperatorPlan):
     rows: int
     keys: int
     warps: int
+
+
+@attrs.frozen
+class Option:
+    """A plan, with how many of its CTAs an SM holds, and how many multiply-adds that does in a cycle."""
+
+    plan: FlashPlan
+    shared_bytes: int
+    resident: int
+    rate: float
 
 
 @attrs.frozen
@@ -95,10 +105,7 @@ class AttentionFamily(GpuFamily):
     kind = RegionKind.ATTENTION
 
     @abc.abstractmethod
-    def plans(
-        self, region: AttentionRegion, gpu: GpuFacts, rows: int
-    ) -> Sequence[tuple[FlashPlan, int, int, float]] | Refusal:
-        """Each plan with its bytes of shared memory, its CTAs to an SM, and an SM's multiply-adds in a cycle."""
+    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[Option] | Refusal: ...
 
     @abc.abstractmethod
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None: ...
@@ -114,26 +121,17 @@ class AttentionFamily(GpuFamily):
             return Refusal(f"a head may have more than {_LARGEST_HEAD} elements")
         queries = max(sizes.lowest, min(sizes.highest, likely(region.queries.extent)))
         rows = (sizes.lowest if sizes.highest <= _FEW_QUERIES else queries) * likely(region.group.extent)
-        if isinstance(plans := self.plans(region, gpu, rows), Refusal):
-            return plans
-        found = [
-            each for plan in plans if plan[1] <= gpu.cta_shared_bytes for each in self._priced(region, gpu, rows, *plan)
-        ]
+        if isinstance(options := self.options(region, gpu), Refusal):
+            return options
+        fitting = (each for each in options if each.shared_bytes <= gpu.cta_shared_bytes)
+        found = [each for option in fitting for each in self._priced(region, gpu, rows, option)]
         return found or Refusal("its blocks do not fit in shared memory")
 
-    def _priced(
-        self,
-        region: AttentionRegion,
-        gpu: GpuFacts,
-        rows: int,
-        plan: FlashPlan,
-        shared: int,
-        resident: int,
-        rate: float,
-    ) -> Iterator[Candidate]:
+    def _priced(self, region: AttentionRegion, gpu: GpuFacts, rows: int, option: Option) -> Iterator[Candidate]:
+        plan, shared, resident = option.plan, option.shared_bytes, max(option.resident, 1)
         ctas, keys = likely_points(region.batch) * -(-rows // plan.rows), likely(region.keys.extent)
         size = _padded(region.depth.extent) + _padded(region.width.extent)
-        work = plan.rows * plan.keys * (size / rate + _SOFTMAX_INSTRUCTIONS / gpu.f32_fmas)
+        work = plan.rows * plan.keys * (size / option.rate + _SOFTMAX_INSTRUCTIONS / gpu.f32_fmas)
         most = min(-(-gpu.sms * resident // ctas), keys // _SHORTEST_PART, _MOST_PARTS)
         for parts in sorted({1, max(most // 2, 1), max(most, 1)}):
             rounds = -(-ctas * parts // gpu.sms)
@@ -155,13 +153,9 @@ class AttentionFamily(GpuFamily):
             self.write(heads, own, None, lowering)
             return
         part = Axis("part", plan.parts)
-
-        def workspace(hint: str, *inner: Axis) -> Load:
-            axes = (part, *region.batch, heads.rows, *inner)
-            shape = [axis.extent for axis in axes]
-            return lowering.workspace(hint, DType.f32, product(shape))[linearize(indices_of(axes), row_major(shape))]
-
-        partials = Partials(part, workspace("sums", region.width), workspace("peaks"), workspace("masses"))
+        axes = (part, *region.batch, heads.rows)
+        peak, mass = (workspace_over(lowering, hint, DType.f32, axes) for hint in ("peaks", "masses"))
+        partials = Partials(part, workspace_over(lowering, "sums", DType.f32, (*axes, region.width)), peak, mass)
         self.write(heads, own, partials, lowering)
         lower_region(_join(heads, partials), lowering)
 

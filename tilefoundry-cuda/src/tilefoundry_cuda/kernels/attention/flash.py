@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from tilefoundry.fusion.regions import AttentionRegion
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim
-from tilefoundry.planning import Refusal
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import LINE_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.attention import products
-from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, block_kernel
+from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, Option, block_kernel
 from tilefoundry_cuda.kernels.attention.softmax import OnlineSoftmax, Partials
-from tilefoundry_cuda.kernels.fragments import FragmentWriter, staging_bytes
+from tilefoundry_cuda.kernels.fragments import staging_bytes
 from tilefoundry_cuda.kernels.gemm.mma import mma_rate
 from tilefoundry_cuda.kernels.operands import Staged, half_dtype
 from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT
@@ -22,6 +21,7 @@ from tilefoundry_cuda.tile.mma import MMA_M
 _SHAPES = ((128, 4), (128, 8), (64, 4), (32, 2), (16, 1))  # rows and warps
 _KEY_BYTES = 128  # of a row of scores, in the operands' dtype
 _SHARE_OF_READS = 0.75  # of the traffic in shared memory
+_SHARE_OF_F32 = 0.5  # of the plain multiply-adds' rate, with a read for every few
 _MOST_SUMS = 176  # of a thread, scores included
 _OTHER_REGISTERS = 60
 
@@ -29,9 +29,7 @@ _OTHER_REGISTERS = 60
 class FlashAttention(AttentionFamily):
     name = "flash_attention"
 
-    def plans(
-        self, region: AttentionRegion, gpu: GpuFacts, rows: int
-    ) -> Sequence[tuple[FlashPlan, int, int, float]] | Refusal:
+    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[Option]:
         dtype = half_dtype([region.query, region.key, region.value]) or DType.f32
         heads, found = Heads.of(region, dtype), []
         for height, warps in _SHAPES:
@@ -45,14 +43,8 @@ class FlashAttention(AttentionFamily):
             resident = gpu.resident_ctas(warps * WARP, sums + _OTHER_REGISTERS, shared)
             # Each warp reads every key and value from shared memory, for its own few rows.
             rate = min(mma_rate(gpu, dtype), LINE_BYTES / dtype.bytes * own * _SHARE_OF_READS)
-            found.append(
-                (
-                    FlashPlan(dtype, height, keys, warps),
-                    shared,
-                    max(resident, 1),
-                    gpu.f32_fmas / 2 if dtype is DType.f32 else rate,
-                )
-            )
+            rate = gpu.f32_fmas * _SHARE_OF_F32 if dtype is DType.f32 else rate
+            found.append(Option(FlashPlan(dtype, height, keys, warps), shared, resident, rate))
         return found
 
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None:
@@ -61,11 +53,9 @@ class FlashAttention(AttentionFamily):
         gather = products.gather_in_f32 if is_f32 else products.gather_on_tensor_cores
         with block_kernel(heads, plan, parts, plan.warps * WARP, lowering) as (cta, block):
             builder, height = cta.builder, plan.rows // plan.warps
-            query, key = (
-                Staged(cta, heads.query, plan.rows, heads.depth, 1),
-                Staged(cta, heads.key, plan.keys, heads.depth, 1),
-            )
-            value, writer = Staged(cta, heads.value, heads.width, plan.keys, 1), FragmentWriter(cta, plan.warps, 1)
+            query = Staged(cta, heads.query, plan.rows, heads.depth, 1)
+            key = Staged(cta, heads.key, plan.keys, heads.depth, 1)
+            value = Staged(cta, heads.value, heads.width, plan.keys, 1)
             for each in (query, key, value):
                 each.at(block.batch)
             softmax = OnlineSoftmax(cta, block, block.row + cta.warp * height, height, plan.keys, heads.width)
@@ -93,4 +83,4 @@ class FlashAttention(AttentionFamily):
                 fetch_keys(trip + 1)
                 softmax.soften(start)
                 gather(cta, softmax, value)
-            softmax.finish(writer)
+            softmax.finish(plan.warps)

@@ -89,7 +89,8 @@ class OnlineSoftmax:
         builder.assign(self.mass, score, every, combiner=Combiner.SUM)  # the lanes' shares are added only at the end
         self._scale(decay)
 
-    def finish(self, writer: FragmentWriter) -> None:
+    def finish(self, warps: int) -> None:
+        """Write the rows out. So many of the CTA's first warps have rows."""
         cta, region, partials = self.cta, self.region, self.block.partials
         cta.all_reduce(self.mass.source, self.count, Combiner.SUM, QUAD)
         if partials:
@@ -101,7 +102,7 @@ class OnlineSoftmax:
             output = Output(region.target, region.epilogue, self.block.rows, region.width)
             self.builder.assign(self.mass, 1 / safe_mass(region, self.mass), whole([self.down, self.half]))
             self._scale(self.mass)
-        writer.write(self.sums, 1, self.height, self.width, output, self.row, 0)
+        FragmentWriter(cta, warps, 1).write(self.sums, 1, self.height, self.width, output, self.row, 0)
 
     def _per_row(self, hint: str, value: float | None = None) -> Load:
         return self.cta.registers(hint, DType.f32, self.count, value)[self.down * 2 + self.half]

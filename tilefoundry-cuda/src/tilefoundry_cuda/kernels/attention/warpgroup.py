@@ -9,10 +9,10 @@ from tilefoundry.ir.types.dim import Dim
 from tilefoundry.planning import Refusal
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import WARP, WARPGROUP, GpuFacts
-from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, block_kernel
+from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, Option, block_kernel
 from tilefoundry_cuda.kernels.attention.softmax import OnlineSoftmax, Partials
 from tilefoundry_cuda.kernels.cta import Cta, run_of
-from tilefoundry_cuda.kernels.fragments import FragmentWriter, staging_bytes
+from tilefoundry_cuda.kernels.fragments import staging_bytes
 from tilefoundry_cuda.kernels.operands import Staged, half_dtype, wgmma_depths
 from tilefoundry_cuda.kernels.ring import BARRIER_BYTES, Ring, Roles
 from tilefoundry_cuda.kernels.vectors import looks_up
@@ -37,9 +37,7 @@ _WIDEST_WITH_MORE_KEYS = 128  # head size; beyond it, the registers and shared m
 class WarpgroupAttention(AttentionFamily):
     name = "warpgroup_attention"
 
-    def plans(
-        self, region: AttentionRegion, gpu: GpuFacts, rows: int
-    ) -> Sequence[tuple[FlashPlan, int, int, float]] | Refusal:
+    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[Option] | Refusal:
         if not gpu.wgmma:
             return Refusal("the chip has no wgmma")
         if (dtype := half_dtype([region.query, region.key, region.value])) is None:
@@ -53,21 +51,14 @@ class WarpgroupAttention(AttentionFamily):
         keys, height = 128 if max(heads.depth, heads.width) <= _WIDEST_WITH_MORE_KEYS else 64, _CONSUMERS * WGMMA_M
         shared = (height * heads.depth + _STAGES * keys * (heads.depth + heads.width)) * dtype.bytes
         shared += staging_bytes(warps, 1) + 2 * BARRIER_BYTES
-        return [(FlashPlan(dtype, height, keys, warps), shared, 1, gpu.f16_tensor_fmas)]
+        return [Option(FlashPlan(dtype, height, keys, warps), shared, 1, gpu.f16_tensor_fmas)]
 
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None:
         with block_kernel(heads, plan, parts, plan.warps * WARP + WARPGROUP, lowering) as (cta, block):
             builder, query = cta.builder, Staged(cta, heads.query, WGMMA_M, heads.depth, plan.rows // WGMMA_M)
-            key, value = (
-                Staged(cta, heads.key, plan.keys, heads.depth, _STAGES),
-                Staged(cta, heads.value, heads.width, plan.keys, _STAGES),
-            )
-            writer, keys, values, roles = (
-                FragmentWriter(cta, plan.warps, 1),
-                Ring(cta, _STAGES),
-                Ring(cta, _STAGES),
-                Roles(cta),
-            )
+            key = Staged(cta, heads.key, plan.keys, heads.depth, _STAGES)
+            value = Staged(cta, heads.value, heads.width, plan.keys, _STAGES)
+            keys, values, roles = Ring(cta, _STAGES), Ring(cta, _STAGES), Roles(cta)
             query.at(block.batch)
             cta.barrier()
             with roles.producer(), builder.loop("turn", block.trips) as trip:
@@ -88,7 +79,7 @@ class WarpgroupAttention(AttentionFamily):
                     softmax.soften(cta.named("keys", block.first + trip, block.count) * plan.keys)
                     _gather(cta, softmax, value, values.wait(trip))
                     values.release(trip)
-                softmax.finish(writer)
+                softmax.finish(plan.warps)
 
 
 def _score(cta: Cta, softmax: OnlineSoftmax, query: Staged, consumer: Dim, key: Staged, stage: Dim, depth: int) -> None:
