@@ -86,7 +86,7 @@ def by_tma(a: Tensor[(60, 64), "f16"], b: Tensor[(64, 32), "f16"], c: Tensor[(60
         cuda.wgmma_wait(acc)
         T.copy(acc, T.tensor_view(result, layout=WGMMA.C))
         cuda.fence_async()
-        cuda.sync(scope="warpgroup")
+        cuda.sync(scope=T.cuda.ThreadScope("warpgroup"))
         with m[0, 0, :1]:
             cuda.tma_store(c, result)
             cuda.tma_commit()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilefoundry.ir import tile
+from tilefoundry.ir.tile.instruction import to_scope
 from tilefoundry.parser.tir import compute, memory, raw, units
 from tilefoundry.parser.tir.intrinsic import instruction_function
 from tilefoundry.plugins import current_manager
@@ -43,6 +44,8 @@ class InstructionNamespace:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "ThreadScope" and self._prefix.count(".") == 1:
+            return lambda scope: to_scope(f"{self._prefix}{scope}")
         if instruction := current_manager().registry("instruction").find(self._prefix + name):
             return instruction_function(instruction)
         if name not in dir(self):

@@ -37,7 +37,7 @@ class Operand:
     is_condition: bool = False
 
 
-def _to_scope(scope: ThreadScope | str) -> ThreadScope:
+def to_scope(scope: ThreadScope | str) -> ThreadScope:
     if isinstance(scope, ThreadScope):
         return scope
     scopes = current_manager().registry("thread scope")
@@ -57,7 +57,7 @@ class TensorCall(Stmt):
 
     name: str
     operands: tuple[Tile | Dim | None, ...]
-    scope: ThreadScope = attrs.field(converter=_to_scope)
+    scope: ThreadScope = attrs.field(converter=to_scope)
     attributes: tuple[tuple[str, Any], ...] = attrs.field(default=(), converter=_to_pairs)
 
     def __attrs_post_init__(self) -> None:
