@@ -54,13 +54,18 @@ WORKS = (
 
 
 def machine_code(cubin):
-    """The registers of a thread, its spill instructions, and how often each of OPCODES appears."""
+    """The registers of a thread, its spill instructions, how often each of OPCODES appears, and its overlap.
+
+    That is how many exponentials lie between a wait that leaves a wgmma running and the next wait.
+    """
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
         command = [TOOLS / "cuobjdump", "--dump-sass", "--dump-resource-usage", file.name]
         text = subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": str(TOOLS)}).stdout
     counts = {name: len(re.findall(rf"\b{name}\b", text)) for name in OPCODES}
-    return int(re.search(r"REG:(\d+)", text)[1]), len(re.findall(r"\b(?:STL|LDL)\b", text)), counts
+    running = re.findall(r"gsb0, 0x1\b(.*?)WARPGROUP.DEPBAR", text, re.DOTALL)
+    overlap = sum(each.count("MUFU.EX2") for each in running)
+    return int(re.search(r"REG:(\d+)", text)[1]), len(re.findall(r"\b(?:STL|LDL)\b", text)), counts, overlap
 
 
 def assembler_log(compiled, capability):
@@ -94,14 +99,15 @@ def emulated(work, target):
 
 
 def row(name, cubin, log, counters):
-    registers, spills, counts = machine_code(cubin)
+    registers, spills, counts, overlap = machine_code(cubin)
     facts = {"spills": spills, "serialised": "serializ" in log, "conflicts": counters.main_loop_conflicts}
     opcodes = ", ".join(f"{count} {opcode}" for opcode, count in counts.items() if count)
+    opcodes += f", {overlap} EX2 beside a running wgmma" * (overlap > 0)
     print(
         f"    {name:<12}{registers:>9}{spills:>8}{'yes' if facts['serialised'] else 'no':>12}{facts['conflicts']:>11}"
         f"{counters.global_sectors:>10}  {opcodes}"
     )
-    return facts | counts | {"sectors": counters.global_sectors}
+    return facts | counts | {"sectors": counters.global_sectors, "overlap": overlap}
 
 
 def compare(work, target):
@@ -115,6 +121,7 @@ def compare(work, target):
     theirs = row("triton", compiled.asm["cubin"], assembler_log(compiled, target.capability), small.emulate())
     misses = [name for name in ("spills", "serialised", "conflicts") if ours[name]]
     misses += [f"no {name}" for name in (OPCODES[:2] if has_tma else OPCODES[2:]) if not ours[name]]
+    misses += ["the softmax overlaps no product"] * (has_tma and work.ours is attention and not ours["overlap"])
     misses += ["more traffic than Triton"] * (ours["sectors"] > theirs["sectors"])
     yield from (f"{work.name} on {target.architecture.id}: {each}" for each in misses)
 

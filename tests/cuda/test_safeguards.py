@@ -70,7 +70,7 @@ def test_without_a_barrier(monkeypatch, work, call, number):
         ("wgmma", "tf_wgmma_wait", 1, "use-before-wait"),
         ("wgmma", "tf_mbarrier_arrive", 0, "deadlock"),
         ("wgmma-flash", "tf_fence_async", 2, "missing-fence"),
-        ("wgmma-flash", "tf_wgmma_wait", 0, "use-before-wait"),
+        *(("wgmma-flash", "tf_wgmma_wait", number, "use-before-wait") for number in range(4)),
     ],
 )
 def test_without_a_wait(monkeypatch, work, call, number, kind):

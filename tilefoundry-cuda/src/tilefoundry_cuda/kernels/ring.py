@@ -58,6 +58,23 @@ class Ring:
         return Tile(self._barriers, self.stages + stage)
 
 
+class Turns:
+    """Two consumers run a block by turns, the first one first. A barrier must follow construction."""
+
+    def __init__(self, cta: Cta) -> None:
+        self.cta, self.builder, self._barriers = cta, cta.builder, cta.shared("turns", DType.i64, 2)
+        with self.builder.when(-cta.thread), self.builder.loop("consumer", 2) as consumer:
+            self.builder.emit(MBARRIER_INIT(Tile(self._barriers, consumer), count=WARPGROUP // WARP))
+
+    @contextmanager
+    def take(self, consumer: Dim, number: Dim) -> Iterator[None]:
+        """The consumer's turn of that number, from 0."""
+        self.builder.emit(MBARRIER_WAIT(Tile(self._barriers, consumer), number + consumer - 1))
+        yield
+        with self.builder.when(-self.cta.lane):
+            self.builder.emit(MBARRIER_ARRIVE(Tile(self._barriers, 1 - consumer)))
+
+
 class Roles:
     """The last warpgroup of a CTA is the producer, and the others are consumers."""
 

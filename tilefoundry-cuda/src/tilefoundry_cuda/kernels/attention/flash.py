@@ -81,6 +81,6 @@ class FlashAttention(AttentionFamily):
                 score(cta, softmax, query, key, heads.depth)
                 await_copies()
                 fetch_keys(trip + 1)
-                softmax.soften(start)
+                softmax.scale(softmax.soften(start))
                 gather(cta, softmax, value)
             softmax.finish(plan.warps)

@@ -69,8 +69,8 @@ class OnlineSoftmax:
         self.sums = cta.registers("sums", DType.f32, height * width // WARP, 0)
         self.peak, self.mass = (self._per_row(*each) for each in (("peak", -math.inf), ("mass", 0)))
 
-    def soften(self, key: Dim) -> None:
-        """Turn the scores of the keys from `key` on into weights, and scale what came before to the new peak."""
+    def soften(self, key: Dim) -> Load:
+        """Turn the scores of the keys from `key` on into weights. The sums so far must be scaled by what it gives."""
         builder, rows = self.builder, whole([self.down, self.half])
         across, score = self._elements(self.scores, self.keys)
         every = rows | whole([across, self.pair])
@@ -87,7 +87,11 @@ class OnlineSoftmax:
         builder.assign(score, weight_of(self.region, score, shift), every)
         builder.assign(self.mass, self.mass * decay, rows)
         builder.assign(self.mass, score, every, combiner=Combiner.SUM)  # the lanes' shares are added only at the end
-        self._scale(decay)
+        return decay
+
+    def scale(self, factor: Load) -> None:
+        across, element = self._elements(self.sums, self.width)
+        self.builder.assign(element, element * factor, whole([self.down, self.half, across, self.pair]))
 
     def finish(self, warps: int) -> None:
         """Write the rows out. So many of the CTA's first warps have rows."""
@@ -101,7 +105,7 @@ class OnlineSoftmax:
         else:
             output = Output(region.target, region.epilogue, self.block.rows, region.width)
             self.builder.assign(self.mass, 1 / safe_mass(region, self.mass), whole([self.down, self.half]))
-            self._scale(self.mass)
+            self.scale(self.mass)
         FragmentWriter(cta, warps, 1).write(self.sums, 1, self.height, self.width, output, self.row, 0)
 
     def _per_row(self, hint: str, value: float | None = None) -> Load:
@@ -110,10 +114,6 @@ class OnlineSoftmax:
     def _elements(self, buffer: Buffer, columns: int) -> tuple[Axis, Load]:
         across = Axis("across", columns // MMA_N)
         return across, buffer[((self.down * across.extent + across) * 2 + self.half) * 2 + self.pair]
-
-    def _scale(self, factor: Load) -> None:
-        across, element = self._elements(self.sums, self.width)
-        self.builder.assign(element, element * factor, whole([self.down, self.half, across, self.pair]))
 
     @contextmanager
     def _each_row(self) -> Iterator[dict[Axis, Dim]]:
