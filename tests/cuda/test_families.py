@@ -11,6 +11,8 @@ from tests.cuda.random_products import check_random_product, flipped
 from tests.support.programs import check, compiled, program, random_array
 from tilefoundry import CompilerOptions, DimVar, TileFoundryError
 from tilefoundry.dsl import tf
+from tilefoundry.planning import Refusal
+from tilefoundry_cuda.kernels.gemm.mma import MmaGemm
 
 M, N = DimVar("m", 0, 2000), DimVar("n", 0, 2000)
 
@@ -115,10 +117,13 @@ def test_f32_is_multiplied_as_tf32_only_when_asked(target, flip):
 
 @pytest.mark.parametrize("flip", [False, True])
 @pytest.mark.parametrize("dtype", ["bf16", "f32"])
-def test_few_rows_read_the_right_operand_in_vectors(target, dtype, flip):
+def test_few_rows_read_the_right_operand_in_vectors(monkeypatch, target, dtype, flip):
     def body(x, gate, up):
         return tf.silu(x @ flipped(gate, flip)) * (x @ flipped(up, flip))
 
+    large = ((11008, 4096) if flip else (4096, 11008), dtype)
+    assert families(program(body, ((1, 4096), dtype), large, large), target) == {"few_rows_gemm"}
+    monkeypatch.setattr(MmaGemm, "propose", lambda *_: Refusal("at this size, latency makes it as good"))
     weight = ((200, 1048) if flip else (1048, 200), dtype)
     tolerance = 0.05 if dtype == "bf16" else 1e-3
     kernel = check_on("few_rows_gemm", target, body, ((1, 1048), dtype), weight, weight, tolerance=tolerance)

@@ -29,8 +29,10 @@ def test_arrays_that_a_gpu_could_not_take_are_copied():
     assert_array_equal((out, x), (X[::-1] + X, X * X))
 
 
-def test_launches_are_counted_only_when_asked():
-    kernel, cache = emulated(programs.update), np.ones((64, 4), "f4")
+@pytest.mark.parametrize("offset", [0, 16])
+def test_launches_are_counted_only_when_asked_and_wherever_the_arrays_start(offset):
+    kernel, block = emulated(programs.update), np.ones(512, "f4")
+    cache = block[(offset - block.ctypes.data) % 256 // 4 :][:256].reshape(64, 4)
     with counting() as copying:
         kernel(cache, W[None], 3)
     with counting() as in_place:
@@ -41,6 +43,7 @@ def test_launches_are_counted_only_when_asked():
     assert all(f".entry {name}(" in binaries(kernel)[0].ptx for name, _ in copying)
     written = [sum(counters.global_bytes_written for _, counters in each) for each in (copying, in_place)]
     assert written[0] - written[1] == cache.nbytes
+    assert copying[1][1].global_sectors_read == cache.nbytes // 32
 
 
 def test_an_index_error_is_raised_by_its_own_call():

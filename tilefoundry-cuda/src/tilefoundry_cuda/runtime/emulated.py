@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -60,8 +60,7 @@ class _EmulatedMemory(HostMemory):
     place = "emulator"
 
     def can_use(self, view: Any) -> bool:
-        alignment = WORKSPACE_ALIGNMENT if _collectors.get() else ALIGNMENT  # so that sectors fall as on a GPU
-        return bool(view.flags.c_contiguous and view.ctypes.data % alignment == 0)
+        return bool(view.flags.c_contiguous and view.ctypes.data % ALIGNMENT == 0)
 
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return _fresh(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
@@ -73,10 +72,14 @@ class _EmulatedMemory(HostMemory):
         return self
 
     def run(self, invocation: Invocation, views: Sequence[Array]) -> None:
-        executable, schedule, constants = invocation
+        arrays = [view.reshape(-1).view(np.uint8) for view in (*views, *invocation.constants(self))]
+        with _as_allocated(arrays) if _collectors.get() else nullcontext(arrays) as placed:
+            self._run(invocation, dict(enumerate(placed)))
+
+    def _run(self, invocation: Invocation, bases: dict[int, Array]) -> None:
+        executable, schedule, _ = invocation
         checks = executable.program.failures
         failures = FailureRecords(checks, _fresh(len(checks) * RECORD_BYTES))
-        bases = dict(enumerate(view.reshape(-1).view(np.uint8) for view in (*views, *constants(self))))
         bases |= {ARENA: _fresh(schedule.arena_bytes), FAILURES: failures.memory, ZEROS: _fresh(ZEROS_BYTES, 0)}
 
         def read(request: Read) -> int:
@@ -90,6 +93,22 @@ class _EmulatedMemory(HostMemory):
                     _launch(executable.binaries.ptx, launch, bases)
         finally:
             failures.report()  # it is the cause of whatever else went wrong after it
+
+
+@contextmanager
+def _as_allocated(arrays: Sequence[Array]) -> Iterator[list[Array]]:
+    """Stand-ins that start where a GPU's allocations do, so that sectors fall alike. An array given twice has one."""
+    places = [(each.ctypes.data, each.size) for each in arrays]
+    moved = {place: each for place, each in zip(places, arrays, strict=True) if place[0] % WORKSPACE_ALIGNMENT}
+    copies = {place: _fresh(each.size) for place, each in moved.items()}
+    for place, each in moved.items():
+        copies[place][:] = each
+    try:
+        yield [copies.get(place, each) for place, each in zip(places, arrays, strict=True)]
+    finally:
+        for place, each in moved.items():
+            if not np.array_equal(each, copies[place]):
+                each[:] = copies[place]
 
 
 def _launch(ptx: str, launch: Launch, bases: Mapping[int, Array]) -> None:
