@@ -25,6 +25,12 @@ def pytest_configure(config):
     from tests.support import programs
 
     programs.ON_DEVICE = config.getoption("--gpu")
+    if programs.ON_DEVICE:
+        from tests.cuda.machines import architectures
+        from tilefoundry.target import CudaTarget
+
+        if not architectures(config, differ=True):
+            raise pytest.UsageError(f"--gpu needs one: {CudaTarget().why_not_runnable()}")
     config.addinivalue_line("markers", "gpu: needs a real GPU, and so --gpu")
 
 
