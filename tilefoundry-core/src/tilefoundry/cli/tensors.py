@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import safetensors.numpy
@@ -13,6 +16,7 @@ import safetensors.numpy
 from tilefoundry.ir.core.expr import Var
 from tilefoundry.ir.hir.signature import Signature, solve_sizes
 from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.conversion import exact
 from tilefoundry.ir.types.dim import DimVar, dim_vars, evaluate_dim
 from tilefoundry.runtime import SafetensorsResource
 from tilefoundry.utils.arrays import Array
@@ -20,62 +24,149 @@ from tilefoundry.utils.errors import ArgumentError, suggest
 
 FORMATS = (".npy", ".npz", ".safetensors")
 _DEFAULT_SIZE = 128
+_PICKLE_START = b"\x80"
+_SAVE_ARRAYS = "save arrays of numbers with numpy.save, numpy.savez or safetensors"
 
 
 def read_inputs(specs: Sequence[str], signature: Signature) -> dict[str, Array]:
-    """Archives name their tensors. A .npy file goes to `NAME=`, to its namesake, or to the next free parameter."""
+    """What the files give for each parameter, in its dtype. An array with no name goes to the next free one."""
     params = {param.name: param for param in signature.params}
-    found: dict[str, Array] = {}
-    unnamed: list[Array] = []
+    found: dict[str, tuple[Array, str]] = {}
+    unnamed: list[tuple[Array, str]] = []
     for spec in specs:
-        name, _, file = ("", "", spec) if Path(spec).exists() or "=" not in spec else spec.partition("=")
-        tensors = _read(Path(file))
+        name, _, file = ("", "", spec) if os.path.exists(spec) or "=" not in spec else spec.partition("=")
+        tensors = _read(Path(os.path.expanduser(file)))
         if name and len(tensors) != 1:
             raise ArgumentError(
                 f"{file} holds {len(tensors)} tensors, so it cannot be just {name}", fix=f"leave out {name}="
             )
+        in_order = [] if name else [own for own in _positional_names(Path(file), tensors) if own not in params]
+        unnamed += [(tensors.pop(own), file) for own in in_order]
         for own, array in tensors.items():
-            if not name and own not in params and Path(file).suffix.lower() == ".npy":
-                unnamed.append(array)
-            elif (name or own) not in params:
+            if (name or own) not in params:
                 raise ArgumentError(
                     f"{signature.name} has no parameter {name or own!r}, which {file} gives",
                     fix=suggest(name or own, params),
                 )
-            elif found.setdefault(name or own, array) is not array:
-                raise ArgumentError(f"{name or own} is given twice")
+            if (name or own) in found:
+                raise ArgumentError(f"{name or own} is given twice, by {found[name or own][1]} and by {file}")
+            found[name or own] = array, file
     free = [name for name in params if name not in found]
     if len(unnamed) > len(free):
         raise ArgumentError(f"there are more inputs than the {len(params)} parameters of {signature.name}")
     found |= dict(zip(free, unnamed, strict=False))
-    return {name: _as_declared(array, params[name]) for name, array in found.items()}
+    return {
+        name: _as_declared(array, params[name].type.dtype, f"{name}, from {file},")
+        for name, (array, file) in found.items()
+    }
+
+
+def _positional_names(path: Path, tensors: Mapping[str, Array]) -> list[str]:
+    """The names that nobody chose: a .npy file's own, and those that numpy.savez gives to positional arguments."""
+    if path.suffix.lower() == ".npy" and list(tensors) == [path.stem]:
+        return [path.stem]
+    return list(itertools.takewhile(tensors.__contains__, (f"arr_{number}" for number in itertools.count())))
 
 
 def _read(path: Path) -> dict[str, Array]:
+    if not os.path.exists(path):
+        raise ArgumentError(f"there is no file {path}")
     if not path.is_file() or path.suffix.lower() not in FORMATS:
-        raise ArgumentError(
-            f"{path} is not a {', '.join(FORMATS[:-1])} or {FORMATS[-1]} file"
-            if path.exists()
-            else f"there is no file {path}"
-        )
+        raise ArgumentError(f"{path} is not a {', '.join(FORMATS[:-1])} or {FORMATS[-1]} file", fix=_SAVE_ARRAYS)
     if path.suffix.lower() == ".safetensors":
         resource = SafetensorsResource(path)
-        return {name: resource.read(name) for name in resource.stored_names()}
+        tensors = {name: resource.read(name) for name in resource.stored_names()}
+    else:
+        tensors = _read_numpy(path)
+    if not tensors:
+        raise ArgumentError(f"{path} holds no tensors", fix=_SAVE_ARRAYS)
+    return tensors
+
+
+def _read_numpy(path: Path) -> dict[str, Array]:
     try:
-        loaded = np.load(path, allow_pickle=False)
-        return {path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        with path.open("rb") as file:
+            if not file.peek(2).startswith(b"PK"):
+                return {path.stem: _read_array(file, str(path))}
+            tensors = {}
+            with zipfile.ZipFile(file) as archive:
+                for name in archive.namelist():
+                    with archive.open(name) as member:
+                        tensors[name.removesuffix(".npy")] = _read_array(member, f"{name} in {path}")
+            return tensors
+    except ArgumentError:
+        raise
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path}: {error.strerror or error}") from None
+    except Exception as error:  # damage shows as an error of NumPy, tokenize, zipfile or any of its decompressors
         raise ArgumentError(
-            f"cannot read {path}: {error}", fix="save it again with numpy.save or numpy.savez"
+            f"cannot read {path}, which is cut short or damaged: {error}", fix="copy or save it again"
         ) from None
 
 
-def _as_declared(array: Array, param: Var) -> Array:
-    """NumPy's files have no name for bf16 or the 8-bit floats, and keep raw bytes. They may also be big-endian."""
-    declared = param.type.dtype.numpy
-    if array.dtype == np.dtype(f"V{declared.itemsize}") and declared.kind == "V":
-        return array.view(declared)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+def _read_array(file: IO[bytes], where: str) -> Array:
+    start = file.read(24)
+    if start.startswith(_PICKLE_START):
+        raise ArgumentError(f"{where} is a pickle, and loading one can run any code", fix=_SAVE_ARRAYS)
+    if not start.startswith(np.lib.format.MAGIC_PREFIX):
+        cause = f"is not in NumPy's format: it starts with {start!r}" if start else "is empty"
+        raise ArgumentError(f"{where} {cause}", fix=_SAVE_ARRAYS)
+    file.seek(0)
+    try:
+        array: Array = np.lib.format.read_array(file, allow_pickle=False)
+    except ValueError as error:
+        if "Object arrays" not in str(error):
+            raise
+        raise ArgumentError(
+            f"{where} holds pickled Python objects, such as a dict or a ragged list, and loading them can run any code",
+            fix=_SAVE_ARRAYS,
+        ) from None
+    if file.read(1):
+        raise ArgumentError(f"{where} goes on after its first array", fix="save several arrays with numpy.savez")
+    return array
+
+
+def _as_declared(array: Array, dtype: DType, what: str) -> Array:
+    """The same numbers in C order and in `dtype`. A float may be rounded; any other change is an error."""
+    declared = dtype.numpy
+    # NumPy's files have no name for bf16 or the 8-bit floats, and keep raw bytes.
+    could_be_bits = declared.kind == "V" and array.itemsize == declared.itemsize
+    is_raw = array.dtype == np.dtype(f"V{array.itemsize}")
+    if array.dtype == declared or (could_be_bits and is_raw):
+        return np.asarray(array.view(declared), order="C")
+    if is_raw:
+        raise ArgumentError(
+            f"{what} holds raw {array.itemsize}-byte elements, as NumPy saves bf16 and the 8-bit floats, not {dtype}",
+            fix=f"convert it to {declared} before saving it",
+        )
+    if could_be_bits and array.dtype.kind in "iu":
+        raise ArgumentError(
+            f"{what} holds {array.dtype.name}, which could be numbers or the bits of {dtype}",
+            fix=f"save numbers as float32, and bits as `.view('V{array.itemsize}')`",
+        )
+    if array.dtype.kind not in "biuf" and DType.from_numpy(array.dtype) is None:
+        raise ArgumentError(f"{what} holds {array.dtype}, not real numbers", fix=f"save it as {declared}")
+    numbers = array.astype(np.float32) if array.dtype.kind == "V" else array
+    with np.errstate(all="ignore"):
+        converted = numbers.astype(declared, order="C")
+        kept = _is_kept(numbers, converted, dtype)
+    if not kept.all():
+        index = tuple(map(int, np.unravel_index(kept.argmin(), kept.shape)))
+        raise ArgumentError(
+            f"{what} has {numbers[index]!s} at {list(index)}, which {dtype} cannot hold",
+            fix="correct the values, or change the parameter's dtype",
+        )
+    return converted
+
+
+def _is_kept(numbers: Array, converted: Array, dtype: DType) -> Array:
+    if not dtype.is_float:
+        low, high = dtype.limits
+        wide = numbers.astype(np.float64) if numbers.dtype.kind in "bf" and numbers.itemsize < 8 else numbers
+        return np.asarray((wide >= int(low)) & (wide < int(high) + 1) & (converted == wide))
+    if dtype.is_storage_only:
+        return np.asarray((exact(converted) == numbers) | (np.isnan(converted) & np.isnan(numbers)))
+    return np.asarray((np.isinf(converted) == np.isinf(numbers)) & (np.isnan(converted) == np.isnan(numbers)))
 
 
 def complete_inputs(signature: Signature, given: Mapping[str, Array], dims: Mapping[str, int]) -> list[Array]:
