@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import loop_programs, prim_programs, toy_backend
+from tests.support import toy_backend
 from tests.support.programs import imported, program
 from tests.support.random_programs import for_random_programs
 from tilefoundry import DimVar, DType, Mesh, Topology, func, module
@@ -31,6 +31,8 @@ from tilefoundry.analysis.placement import Job, place
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.inspection.analysis_report import as_text
 from tilefoundry.plugins import hookimpl
+from tilefoundry.testing import _loop_programs as loop_programs
+from tilefoundry.testing import _prim_programs as prim_programs
 
 N = DimVar("n", 0, 5000)
 ALL = ("compute-cost", "memory", "roofline", "timeline")

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.support import loop_programs
 from tests.support.programs import program, random_array
 from tilefoundry import DType, TileFoundryError
 from tilefoundry.dsl import tf
+from tilefoundry.testing import _loop_programs as loop_programs
 
 X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import tilefoundry
-from tests.support import loop_programs
 from tests.support.programs import check, kinds, program
 from tilefoundry import CompilerOptions, DimVar
 from tilefoundry.dsl import tf
@@ -16,6 +15,7 @@ from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.passes import PassContext, run_passes
 from tilefoundry.printer import print_part
 from tilefoundry.target import resolve_target
+from tilefoundry.testing import _loop_programs as loop_programs
 
 N = DimVar("n", 1, 65)
 HEADS = (1, 4, N, 16)

@@ -1,3 +1,8 @@
 """A backend that has only the neutral statements runs every program."""
 
-from tests.support.backend_suite import *  # noqa: F403
+from tests.support.options import WithOptions
+from tilefoundry.testing import Conformance
+
+
+class TestToy(WithOptions, Conformance):
+    target = "toy"

@@ -8,12 +8,13 @@ import sys
 
 import pytest
 
-from tests.support import loop_programs, prim_programs
 from tests.support.programs import ROOT, imported, program
 from tilefoundry import DimVar, func
 from tilefoundry.dsl import T, Tensor, tf
 from tilefoundry.dsl._stub_gen import op_table
 from tilefoundry.inspection import as_dot, as_script, structural_equal
+from tilefoundry.testing import _loop_programs as loop_programs
+from tilefoundry.testing import _prim_programs as prim_programs
 
 SCRIPT = """from tilefoundry import DimVar, func
 from tilefoundry.dsl import Tensor, tf
@@ -72,7 +73,7 @@ def test_the_installed_package_has_its_stubs():
 
 
 def test_regen_writes_stubs_with_a_users_ops(tmp_path):
-    (tmp_path / "mine.py").write_text("from tests.support import user_ops\nuser_ops.register()\n")
+    (tmp_path / "mine.py").write_text("from tilefoundry.testing import _user_ops\n_user_ops.register()\n")
     command = [sys.executable, "-m", "tilefoundry.dsl", "regen", "--import", "mine", "--out", "stubs"]
     subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}, check=True, capture_output=True)
     stubs = functions_in((tmp_path / "stubs" / "tf" / "__init__.pyi").read_text())

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import tilefoundry
-from tests.support import prim_programs
 from tests.support.mutations import defined, mutated
 from tests.support.programs import assert_matches, assert_round_trip, inputs_for
 from tests.support.random_programs import for_random_programs
@@ -15,6 +14,7 @@ from tilefoundry import TileFoundryError
 from tilefoundry.ir.core.expr import Expr
 from tilefoundry.ir.types.dim import bounds_of, highest
 from tilefoundry.ir.visitor import walk_exprs
+from tilefoundry.testing import _prim_programs as prim_programs
 from tilefoundry.utils.errors import CompileError, IndexRangeError, InternalError, ProgramError
 
 TRIES = 12
@@ -68,7 +68,7 @@ def test_a_mutated_func(target, request):
 def test_a_mutated_prim_func(target, request, name):
     whole, dice = inspect.getsource(prim_programs), random.Random(name)
     own = "@prim_func\n" + whole[whole.index(f"def {name}(") :].split("\n\n\n")[0].strip() + "\n"
-    header = "from __future__ import annotations\nfrom tests.support.prim_programs import *\n"
+    header = "from __future__ import annotations\nfrom tilefoundry.testing._prim_programs import *\n"
     refused = 0
     for text in (mutated(header + own, dice) for _ in range(request.config.getoption("--programs") or 30)):
         print(text)

@@ -6,13 +6,13 @@ import islpy as isl
 import numpy as np
 import pytest
 
-from tests.support import loop_programs
 from tests.support.programs import imported, program
 from tests.support.random_programs import for_random_programs
 from tilefoundry import DimVar, func
 from tilefoundry.analysis import AnalysisError, extract
 from tilefoundry.dsl import Tensor, tf
 from tilefoundry.evaluator import evaluate
+from tilefoundry.testing import _loop_programs as loop_programs
 
 N = DimVar("n", 1, 100)
 

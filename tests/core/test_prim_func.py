@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 import tilefoundry
-from tests.support import prim_programs
 from tests.support.programs import imported, random_array
 from tilefoundry import TileFoundryError
 from tilefoundry.ir.tir.prim_function import TirModule
 from tilefoundry.ir.tir.stmts import Allocate, Break, Sequential
 from tilefoundry.ir.tir.verify import verify
 from tilefoundry.ir.visitor import rewrite_stmts
+from tilefoundry.testing import _prim_programs as prim_programs
 from tilefoundry.utils.errors import InternalError
 
-HEADER = """from tests.support.prim_programs import *
+HEADER = """from tilefoundry.testing._prim_programs import *
 from tilefoundry.dsl import ConstTensor, tf
 @prim_func
 def f(x: Square, w: ConstTensor[(12,), "f32"], i: Tensor[(), "i32"], out: Rows):

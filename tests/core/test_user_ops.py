@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import tilefoundry
-from tests.support import user_ops
 from tests.support.programs import program, random_array
 from tilefoundry import Mesh, Partial, TensorType, TileFoundryError
 from tilefoundry.dsl import Op, register_alias, register_op, tf
 from tilefoundry.ir.structured import StructuredForm, axes_over
+from tilefoundry.testing import _user_ops as user_ops
 
 X = random_array((6,))
 

@@ -8,8 +8,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 from tests import conftest  # noqa: F401 (it sets Hypothesis up)
-from tests.support.random_programs import check_example, for_random_programs
+from tests.support.random_programs import for_random_programs
 from tilefoundry.target import CpuTarget
+from tilefoundry.testing._random_programs import check_example
 from tilefoundry_cpu.spec import ISAS
 
 BATCH = 50  # programs in one process
@@ -27,7 +28,7 @@ def sanitizer():
 def run_batch(number):
     isas = [isa for isa in ISAS if not CpuTarget(isa).why_not_runnable()]
     target = CpuTarget(isas[(number + number // SANITIZED) % len(isas)], threads=3)
-    for_random_programs(BATCH, number, lambda example: check_example(target, example))
+    for_random_programs(BATCH, number, lambda example: check_example(target, example, emulate=False))
 
 
 def in_a_process(number):

@@ -1,3 +1,8 @@
 """The backend suite, on every ISA that can run here."""
 
-from tests.support.backend_suite import *  # noqa: F403
+from tests.support.options import WithOptions
+from tilefoundry.testing import Conformance
+
+
+class TestCpu(WithOptions, Conformance):
+    pass

@@ -1,3 +1,8 @@
 """The math suite, on every ISA that can run here."""
 
-from tests.support.math_suite import *  # noqa: F403
+from tests.support.options import WithOptions
+from tilefoundry.testing import MathConformance
+
+
+class TestCpu(WithOptions, MathConformance):
+    pass

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import tilefoundry
-from tests.support import loop_programs
 from tests.support.partition_programs import NEW, PROGRAMS, ROOM, attention_layer, block, cached, convolutions
 from tests.support.partition_suite import *  # noqa: F403
 from tests.support.partition_suite import products, states
@@ -24,6 +23,7 @@ from tilefoundry.schedule import PlanVerificationError, ScheduleError, schedule
 from tilefoundry.schedule.partition import IMPOSSIBLE
 from tilefoundry.schedule.partition.lifetimes import Lifetimes, peak_of
 from tilefoundry.schedule.partition.plan import decided_by
+from tilefoundry.testing import _loop_programs as loop_programs
 
 RANKS = Topology("rank", 4)
 

@@ -1,3 +1,8 @@
 """The math suite."""
 
-from tests.support.math_suite import *  # noqa: F403
+from tests.support.options import WithOptions
+from tilefoundry.testing import MathConformance
+
+
+class TestCuda(WithOptions, MathConformance):
+    pass

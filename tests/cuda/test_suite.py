@@ -1,3 +1,8 @@
 """The backend suite."""
 
-from tests.support.backend_suite import *  # noqa: F403
+from tests.support.options import WithOptions
+from tilefoundry.testing import Conformance
+
+
+class TestCuda(WithOptions, Conformance):
+    pass

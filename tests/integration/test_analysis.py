@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from tests.support.cases import CASES
 from tests.support.programs import ROOT, blocks, program, run_script
 from tilefoundry.analysis import AnalysisError, analyze, extract
 from tilefoundry.cli import main
 from tilefoundry.dsl import tf
+from tilefoundry.testing._cases import CASES
 from tilefoundry_cuda.spec import installed_documents
 
 SIZES, ALL = st.integers(1, 9), ("compute-cost", "memory", "roofline", "timeline")
@@ -60,9 +60,9 @@ def test_attention(queries, keys, depth, width, group, causal):
 
 @pytest.mark.parametrize("name", list(CASES)[::3])
 def test_the_backend_suites_programs_can_be_analysed_and_extracted(name):
-    body, specs, options = CASES[name]
-    function = program(body, *specs, weights=options.get("weights", ()))
-    dims = {var: size for var, size in options.get("sizes", [{}])[-1].items() if var in function.dim_vars}
+    case = CASES[name]
+    function = program(case.body, *case.specs, weights=case.weights)
+    dims = {var: size for var, size in case.sizes[-1].items() if var in function.dim_vars}
     for target, slack in (("cpu", 100), ("cuda", 1.001)):  # on the host, data may stay in a cache
         totals = json.loads(
             json.dumps(analyze(function, analysis=ALL, target=target, dims=dims).report(), allow_nan=False)

@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 
-from tests.support import math_suite
-from tests.support.math_suite import REFERENCES, assert_within, every_scale
 from tests.support.programs import compiled, program
-from tilefoundry import DType
 from tilefoundry.dsl import tf
+from tilefoundry.testing import MathConformance
+from tilefoundry.testing._math import REFERENCES, assert_within, every_scale
 
 # In ulp, if the scalar engine's own functions were exact, as the simulator's are.
 LIMITS = {"expm1": 4, "log": 4, "log2": 4, "log1p": 4, "rsqrt": 2, "sqrt": 3, "floor": 0, "ceil": 0, "round": 0}
 X = np.concatenate(
     [every_scale(np.float32, 2**17), np.linspace(-9, 9, 20_001, dtype="f4"), np.float32([np.inf, -np.inf])]
 )
+SUITE = MathConformance()  # Trainium meets only some of its tests
+SUITE.emulate = True
 
 
 def run(body, *arrays):
@@ -64,7 +65,7 @@ def test_floats_divide_with_a_remainder_as_in_numpy():
 
 
 def test_integers_divide_as_in_numpy():
-    math_suite.test_floor_division_is_numpys_to_the_bit("trn", np.int32)
+    SUITE.test_floor_division_is_numpys_to_the_bit("trn", "i32")
     small = np.arange(-128, 128, dtype="i1")
     with np.errstate(all="ignore"):
         for found, function in zip(
@@ -73,6 +74,6 @@ def test_integers_divide_as_in_numpy():
             np.testing.assert_array_equal(found, function(small[:, None], small))
 
 
-@pytest.mark.parametrize("dtype", [DType.fp8e4m3, DType.f8e8m0, DType.f4e2m1])
+@pytest.mark.parametrize("dtype", ["fp8e4m3", "f8e8m0", "f4e2m1"])
 def test_every_small_float_converts_as_the_evaluator_does(dtype):
-    math_suite.test_every_small_float_converts_as_the_evaluator_does("trn", dtype)
+    SUITE.test_every_small_float_converts_as_the_evaluator_does("trn", dtype)

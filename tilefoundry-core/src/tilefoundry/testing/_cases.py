@@ -1,29 +1,50 @@
-"""Programs that every backend must get right. Each entry is the arguments of `check`, after the target."""
+"""Programs that every backend must get right, by name."""
+
+from __future__ import annotations
 
 import math
+from collections.abc import Collection, Iterable
+from typing import Any
 
+import attrs
 import numpy as np
 
-from tests.support.programs import random_array
-from tilefoundry import DimVar, DType
 from tilefoundry.dsl import BinaryKind, UnaryKind, tf
 from tilefoundry.ir.hir.traced import ops
+from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.dim import DimVar
+from tilefoundry.testing._programs import Body, Sizes, Spec, random_array
+from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import ProgramError
 
 N, M = DimVar("n", 0, 700), DimVar("m", 0, 300)
 FLOATS, INTEGERS = ("f32", "bf16", "f16", "f64"), ("i32", "i64", "i8", "u8")
-CASES = {}
 
 
-def case(name, body, *specs, **options):
+@attrs.frozen(eq=False)
+class Case:
+    """The arguments of `check`."""
+
+    body: Body
+    specs: tuple[Spec, ...]
+    sizes: tuple[Sizes, ...] = ({},)
+    weights: Collection[int] = ()
+    tolerance: float | None = None
+
+
+CASES: dict[str, Case] = {}
+
+
+def case(name: str, body: Body, *specs: Spec, **options: Any) -> None:
     assert name not in CASES
-    CASES[name] = body, specs, options
+    CASES[name] = Case(body, specs, **options)
 
 
-def lengths(*sizes):
+def lengths(*sizes: int) -> tuple[Sizes, ...]:
     return tuple({N: size} for size in sizes)
 
 
-def awkward(dtype):
+def awkward(dtype: str) -> Array:
     """The values at which arithmetic goes wrong, among ordinary ones."""
     low, high = DType[dtype].limits
     floats = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, 2.5, -3.5]
@@ -31,16 +52,18 @@ def awkward(dtype):
     return np.concatenate([np.array(special, DType[dtype].numpy), random_array(13, dtype)])
 
 
-def applicable(op, kinds, *operands):
-    from tilefoundry import TileFoundryError
-
+def applicable(op: Body, kinds: Iterable[str], *operands: Any) -> list[Any]:
     results = []
     for kind in kinds:
         try:
             results.append(op(*operands, kind))
-        except TileFoundryError as error:
+        except ProgramError as error:
             assert "it needs" in str(error)
     return results
+
+
+def casts_to(dtypes: Collection[DType]) -> Body:
+    return lambda x: [tf.cast(x, each) for each in dtypes]
 
 
 for dtype in (*FLOATS, *INTEGERS, "bool"):
@@ -48,7 +71,7 @@ for dtype in (*FLOATS, *INTEGERS, "bool"):
     case(f"unary-{dtype}", lambda x: applicable(tf.unary, UnaryKind, x), values)
     case(f"binary-{dtype}", lambda x, y: applicable(tf.binary, BinaryKind, x[:, None], y), values, values)
     wide = values if dtype not in FLOATS else np.concatenate([values, np.array([300, -300, 6e4, 127.9], values.dtype)])
-    case(f"cast-{dtype}", lambda x: [tf.cast(x, each) for each in DType], wide, tolerance=0)
+    case(f"cast-{dtype}", casts_to(tuple(DType)), wide, tolerance=0)
     case(f"where-{dtype}", lambda c, x, y: tf.where(c, x, y), ((5, 1), "bool"), ((5, 19), dtype), ((19,), dtype))
     kinds = ["max", "min"] + ["sum", "abs_max"] * (dtype != "bool") + ["mean"] * (dtype in FLOATS)
     case(
