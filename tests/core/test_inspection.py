@@ -77,7 +77,7 @@ def test_regen_writes_stubs_with_a_users_ops(tmp_path):
     command = [sys.executable, "-m", "tilefoundry.dsl", "regen", "--import", "mine", "--out", "stubs"]
     subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}, check=True, capture_output=True)
     stubs = functions_in((tmp_path / "stubs" / "tf" / "__init__.pyi").read_text())
-    assert ast.unparse(stubs["delay"].args) == "x: Any, steps: Any=1"
+    assert ast.unparse(stubs["delay"].args) == "x: Any, steps: int=1"
     assert ast.unparse(stubs["reduce"].args) == "x: Any, axes: Any, keepdim: Any=True, kind: Any='mean'"
 
 
