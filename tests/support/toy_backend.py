@@ -74,11 +74,14 @@ def tilefoundry_register_emitters(registry):
 class _Executable:
     def __init__(self, module):
         self.kernels = {kernel.name: kernel for kernel in module.kernels}
+        self.hosts = {host.name: host for host in module.hosts}
 
     def synchronize(self):
         pass
 
     def bind(self, host, constants):
+        host = self.hosts[host.name]
+
         def invoke(values, arrays):
             with np.errstate(all="ignore"):
                 _Unit(self.kernels, host, [array.reshape(-1) for array in (*arrays, *constants)], dict(values)).run(

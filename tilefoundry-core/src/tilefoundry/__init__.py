@@ -1,6 +1,6 @@
 """TileFoundry: a tile-based tensor compiler."""
 
-from tilefoundry.driver import CompilerOptions, build, compile, jit, lower
+from tilefoundry.driver import CompilerOptions, build, compile, jit, load, lower, save
 from tilefoundry.inspection.view import view
 from tilefoundry.ir.core.pattern import DimVarRangePat
 from tilefoundry.ir.types import DType, TensorType, TupleType
@@ -22,12 +22,14 @@ from tilefoundry.ir.types.shard import (
     Swizzle,
     Topology,
 )
+from tilefoundry.package import CompiledPackage, ProfilingConfig
 from tilefoundry.script import func, intrinsic, module, prim_func
 from tilefoundry.utils.errors import TileFoundryError
 
 __all__ = [
     "B",
     "Broadcast",
+    "CompiledPackage",
     "CompilerOptions",
     "ComposedLayout",
     "DType",
@@ -39,6 +41,7 @@ __all__ = [
     "MeshAxis",
     "P",
     "Partial",
+    "ProfilingConfig",
     "S",
     "ShardAttr",
     "ShardLayout",
@@ -53,8 +56,10 @@ __all__ = [
     "func",
     "intrinsic",
     "jit",
+    "load",
     "lower",
     "module",
     "prim_func",
+    "save",
     "view",
 ]

@@ -57,7 +57,7 @@ def host_device() -> Device:
 
 def missing_features(architecture: Architecture) -> list[str]:
     """What the architecture needs and this CPU lacks."""
-    if architecture["isa.machine"] not in ("any", _machine()):
+    if architecture["isa.machine"] not in ("any", machine()):
         return [architecture["isa.machine"]]
     return [feature for feature in architecture["isa.features"] if feature not in _features()]
 
@@ -78,7 +78,7 @@ def usable_cores(process: int = 0) -> int:
     return cores
 
 
-def _machine() -> str:
+def machine() -> str:
     name = platform.machine().lower()
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
 
@@ -86,7 +86,7 @@ def _machine() -> str:
 @cache
 def _features() -> frozenset[str]:
     listed = re.search(r"^(?:flags|Features)\s*:(.*)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
-    return frozenset(listed[1].split() if listed else ["asimd"] * (_machine() == "aarch64"))
+    return frozenset(listed[1].split() if listed else ["asimd"] * (machine() == "aarch64"))
 
 
 @cache

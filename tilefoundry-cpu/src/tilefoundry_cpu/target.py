@@ -1,7 +1,9 @@
 from __future__ import annotations
 
 import os
-from typing import ClassVar, Self
+import sys
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import attrs
 
@@ -9,7 +11,7 @@ from tilefoundry.target import Architecture, Device, System, Target
 from tilefoundry.target.hardware import find_document
 from tilefoundry.utils.errors import TargetError, suggest
 from tilefoundry_cpu import launcher
-from tilefoundry_cpu.host import host_device, job_cores, missing_features
+from tilefoundry_cpu.host import host_device, job_cores, machine, missing_features
 from tilefoundry_cpu.spec import DEVICE_SCHEMA, ISAS, SYSTEM_SCHEMA, architecture_id
 
 HOST = "host"
@@ -72,6 +74,25 @@ class CpuTarget(Target):
     def why_not_runnable(self) -> str | None:
         missing = missing_features(self.architecture)
         return f"this CPU lacks {', '.join(missing)}" if missing else None
+
+    @property
+    def preference(self) -> int:
+        return -ISAS.index(self.isa)
+
+    def settings(self) -> dict[str, Any]:
+        """The threads are only those that it was planned for."""
+        return {"platform": _platform(), "threads": self.threads}
+
+    @classmethod
+    def restored(cls, architecture: Architecture, device: Device, settings: Mapping[str, Any]) -> Self:
+        """This machine, with its own number of threads."""
+        if settings["platform"] != _platform():
+            raise TargetError(f"it was built for {settings['platform']}, and this is {_platform()}")
+        return cls(architecture.id.removeprefix("cpu."))
+
+
+def _platform() -> str:
+    return f"{sys.platform}-{machine()}"
 
 
 def _shared_cores(device: Device) -> int:

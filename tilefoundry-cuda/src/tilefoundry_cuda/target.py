@@ -41,6 +41,10 @@ class CudaTarget(Target):
         """The compute capability, as in 90 for 9.0."""
         return int(self.architecture["isa.capability"])
 
+    @property
+    def preference(self) -> int:
+        return self.capability
+
     def with_tf32(self) -> Self:
         return type(self)(self.device, tf32=True, system=self._system)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import attrs
 
@@ -30,11 +31,14 @@ _MISSING = (1 / 3, 2)  # how full a cache is when it starts to miss, and when it
 _SUSTAINED = 0.85  # of a peak, which was measured on a loop that does nothing else
 
 
-class _Predictor:
-    def __init__(self, context: Context) -> None:
-        self.rates, self.parallel = context.facts(ThroughputFacts), context.facts(ParallelFacts)
-        self.caches = [each for each in context.facts(MemoryFacts).caches if each.name in self.rates.bandwidth]
-        self.traffic = {kernel: traffic_of(kernel) for kernel in context.program.kernels}
+class Predictor:
+    """For kernels that run together, and so share the caches. `missing` is given each rate that is unavailable."""
+
+    def __init__(self, facts: Callable[[type[Any]], Any], kernels: Sequence[Kernel]) -> None:
+        self.rates: ThroughputFacts = facts(ThroughputFacts)
+        self.parallel: ParallelFacts = facts(ParallelFacts)
+        self.caches = [each for each in facts(MemoryFacts).caches if each.name in self.rates.bandwidth]
+        self.traffic = {kernel: traffic_of(kernel) for kernel in kernels}
         reached: Counter[Storage] = Counter()
         for own in self.traffic.values():
             reached.update(own)
@@ -89,7 +93,7 @@ def _waves(tasks: int, units: int) -> int:
 
 
 def _run(context: Context) -> None:
-    program, predictor = context.program, _Predictor(context)
+    program, predictor = context.program, Predictor(context.facts, context.program.kernels)
     units, built = predictor.parallel.units, {each: context.build.regions[each.region] for each in program.kernels}
     times = {kernel: kernel.trips * predictor.predict(kernel, own) for kernel, own in built.items()}
     is_known = not predictor.missing

@@ -14,6 +14,7 @@ from tilefoundry.fusion import fuse
 from tilefoundry.fusion.attention import recognize_attention
 from tilefoundry.fusion.graph import Computed, Node, Origin, Repeat
 from tilefoundry.fusion.prepare import translate
+from tilefoundry.fusion.provenance import fused_into, inputs_in, makers_in
 from tilefoundry.fusion.regions import Region, SequentialRegion, Step, Storage, region_names, written_operands
 from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.structured import Value
@@ -22,7 +23,7 @@ from tilefoundry.ir.types.dim import Axis, Dim, Symbol, atoms_of, highest
 from tilefoundry.ir.types.shard import ShardLayout
 from tilefoundry.ir.types.tensor import tensor_leaves
 from tilefoundry.utils.errors import Span
-from tilefoundry.utils.graph import postorder, unique
+from tilefoundry.utils.graph import unique
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -80,9 +81,12 @@ class Program:
         log: list[Origin] = []
         graph = translate(self.function, Version(request.sizes), True, log)
         self._makers: dict[Value, CallSite] = {}
-        self._sharers: dict[Value, list[CallSite]] = {}
-        self._inputs = {node: node.inputs for node in graph.nodes()}
-        self.calls = tuple(self._site(number, origin) for number, origin in enumerate(log))
+        self._inputs = inputs_in(graph)
+        sites = {origin: self._site(number, origin) for number, origin in enumerate(log)}
+        self.calls = tuple(sites.values())
+        self._sharers: dict[Value, list[CallSite]] = {
+            node: [sites[each] for each in own] for node, own in makers_in(log).items()
+        }
         recognize_attention(graph)
         self.fused = fuse(graph, may_reorder=not has_plan)
         self.names = region_names(self.fused)
@@ -137,26 +141,20 @@ class Program:
             number, name, call.span, scope, operands, results, trips_of(origin.loops), inputs, origin, under
         )
         self._makers |= dict.fromkeys(origin.results, site)
-        for node in unique(node for _, node, _ in origin.forms if node not in origin.operands):
-            self._sharers.setdefault(node, []).append(site)
         return site
 
     def _fused_into(self, step: Step) -> tuple[CallSite, ...]:
         """The calls whose work lies between what the step reads and what it writes."""
-        reads = {getattr(each, "original", None) or each for each in step.reads}
-        made = (each for each in step.writes if not getattr(each, "is_reordering", False))
-        writes = [getattr(each, "original", None) or each for each in made]
-
-        def inside(node: Value) -> list[Value]:
-            return [each for each in self._inputs.get(node, ()) if each not in reads]  # type: ignore[call-overload]
-
-        calls = {site for node in postorder(writes, inside) for site in self._sharers.get(node, ())}
+        calls = {site for node in fused_into(step, self._inputs) for site in self._sharers.get(node, ())}
         return tuple(sorted(calls, key=lambda site: site.number))
 
 
 def op_name(origin: Origin) -> str:
+    return name_of_op(origin.call.op)
+
+
+def name_of_op(op: Any) -> str:
     """As the author would write it: `add`, and not `binary`."""
-    op: Any = origin.call.op
     return str(op.kind) if op.name in ("unary", "binary") else op.name.lstrip("_")
 
 

@@ -20,6 +20,7 @@ from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.variants import callees
 from tilefoundry.ir.tir.procedure import Invoke
 from tilefoundry.ir.visitor import walk_stmts
+from tilefoundry.package.archive import is_package
 from tilefoundry.utils.errors import ProgramError, Span, TileFoundryError, suggest
 from tilefoundry.utils.graph import postorder, unique
 
@@ -43,13 +44,23 @@ def program_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return source_argument(target(dims_option(command)))
 
 
-def load_program(source: str) -> Module:
-    """The module whose entry SOURCE names. With no name, it is the one program that nothing else in the file uses."""
+def split_source(source: str) -> tuple[str, str]:
+    """Its file, and what it names in that, if anything."""
     file, _, selector = source.rpartition(":")
     if not file or Path(source).is_file():
         file, selector = source, ""
     if not Path(file).is_file():
         raise click.BadParameter(f"there is no file {file!r}", param_hint="SOURCE")
+    return file, selector
+
+
+def load_program(source: str) -> Module:
+    """The module whose entry SOURCE names. With no name, it is the one program that nothing else in the file uses."""
+    file, selector = split_source(source)
+    if is_package(file):
+        raise click.BadParameter(
+            f"{file} is a compiled package, which only `run` and `package` take", param_hint="SOURCE"
+        )
     path = Path(file).absolute()
     names = _execute(path)
     programs = {

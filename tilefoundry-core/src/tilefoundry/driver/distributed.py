@@ -1,36 +1,29 @@
-"""A function under a plan whose units each run a program: which units this process builds, and how it runs them."""
+"""A function under a plan whose units each run a program: lowering their stages, and recording what joins them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import Any
 
 import attrs
 
+from tilefoundry.driver.entries import link, sources_of
 from tilefoundry.driver.units import LoweredUnit
 from tilefoundry.fusion import fuse
+from tilefoundry.fusion.graph import Graph, Origin
+from tilefoundry.fusion.provenance import fuse_with_origins, inputs_in
 from tilefoundry.fusion.regions import FusedFunction
-from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.core.module import ModuleFunction
-from tilefoundry.ir.hir.signature import Signature
-from tilefoundry.ir.types import TensorType
-from tilefoundry.ir.types.dim import DimVar, substitute
-from tilefoundry.ir.types.tensor import TupleType, Type, tensor_leaves, unplaced
+from tilefoundry.ir.types.dim import Dim, DimVar
+from tilefoundry.ir.types.shard import Partial
+from tilefoundry.package import Build, CompiledTensor, Interface, TensorRole, units
 from tilefoundry.passes.distribute.homes import Homes
 from tilefoundry.passes.distribute.localize import Localizer
-from tilefoundry.passes.distribute.stages import StagedProgram, Value
-from tilefoundry.plugins import current_manager
-from tilefoundry.runtime.binary import bind_binary
-from tilefoundry.runtime.constants import ModuleState
-from tilefoundry.runtime.distributed.function import DistributedFunction, Runner, ShardResource
-from tilefoundry.runtime.distributed.process import Process
-from tilefoundry.runtime.distributed.replay import Replay
-from tilefoundry.runtime.distributed.unit import Unit
+from tilefoundry.passes.distribute.stages import Delivery, StagedProgram, Value
 from tilefoundry.runtime.transport import Transport
 from tilefoundry.schedule import ScheduleError
 from tilefoundry.schedule.partition.plan import PartitionSchedulePlan, decided_by
-from tilefoundry.utils.errors import TargetError
+from tilefoundry.schedule.partition.tilings import Tiling
+from tilefoundry.schedule.partition.units import Boxes
 
 
 class Distributed:
@@ -42,112 +35,140 @@ class Distributed:
         function: ModuleFunction,
         sizes: Mapping[DimVar, int],
         lower: Callable[[FusedFunction], LoweredUnit],
+        is_profiled: bool,
     ) -> None:
-        self._plan, self._function, self._sizes, self._lower = plan, function, sizes, lower
+        self.plan, self._function, self._sizes, self._lower = plan, function, sizes, lower
         self._space, self._choices = decided_by(plan)
-        self._windows: dict[str, tuple[str, tuple[slice, ...]]] = {}
+        self._worth, self._is_profiled = self._space.prices.worth, is_profiled
+        self._origins = {node.name: (origin,) for node, origin in self._space.program.origins.items()}
+        self.count = self._space.units.count
 
     def first_unit(self) -> LoweredUnit:
-        return self._lowered(self._staged(None), [0])
+        program = self._staged()
+        return self._lowered(program, Homes(program), [0], {})
 
-    def build(self, shared: ModuleState, emulate: bool) -> DistributedFunction:
-        target, count, manager = self._plan.target, self._space.units.count, current_manager()
-        is_here = emulate or count == 1
-        connect = None if is_here else manager.registry("transport").find(type(target))
-        transport: Transport | None = connect and connect(self._plan.levels)
-        program, homes = staged = self._staged(transport)
-        numbers = range(count) if is_here else [transport.unit if transport else 0]
-        unit = self._lowered(staged, numbers)
-        linked = manager.registry("linker")[type(target)](unit.emitted, target)
-        executable = manager.registry("loader")[type(target)](linked, target, emulate)
-        entries, stages = list(unit.lowered.apart()), len(program.stages)
-        runner: Runner = _Unreachable(self._plan)
-        if is_here or transport:
-            bound = self._function.weights()
-            weights = bound and (ShardResource(*bound, self._windows), bound[1])
-            binaries = [
-                (bind_binary(Version(), each, executable, weights, shared), each.tir.hosts[0]) for each in entries
-            ]
-            units = [
-                Unit(program, homes, own, binaries[at * stages : (at + 1) * stages]) for at, own in enumerate(numbers)
-            ]
-            runner = Process(program, homes, units[0], transport) if transport else Replay(program, homes, units)
-        return DistributedFunction(
-            *self._interface(program, transport),
-            staged,
-            runner,
-            fixed=self._sizes,
-            executable=executable,
-            source=unit.emitted.source,
-            kernels=tuple(record for each in entries[:stages] for record in each.kernels),
-            surround=transport.call if transport else nullcontext,
+    def follow_first(self, transport: Transport) -> None:
+        """Processes may have priced their plans with rates that they measured apart, so all follow the first's."""
+        plan, space = self.plan, self._space
+        identity = plan.function, plan.typical, space.units.shape, [len(space.tilings(each)) for each in space.sites]
+        first, choices, worth = transport.from_first((identity, self._choices, self._worth))
+        if first != identity:
+            raise ScheduleError(
+                f"the plan of unit {transport.unit} is for another function, mesh or sizes than that of unit 0",
+                fix="schedule and compile the same things, in the same order, in every process",
+            )
+        self._choices, self._worth = choices, worth
+
+    def build(self, numbers: Sequence[int]) -> Build:
+        """With code for these units."""
+        program, windows = self._staged(), dict[str, tuple[str, tuple[slice, ...]]]()
+        homes = Homes(program)
+        code = link(self._lowered(program, homes, numbers, windows), self.plan.target)
+        parts = {
+            name: (whole, tuple((each.start, each.stop) for each in window))
+            for name, (whole, window) in windows.items()
+        }
+        return Build((code,), attrs.evolve(self._recorded(program, homes, numbers), weight_parts=parts))
+
+    def placed(self, interface: Interface) -> Interface:
+        """With the shards that the units hold of each tensor."""
+        program = self._staged()
+        values = {each.name: each for each in (*program.parameters, *program.constants)}
+
+        def sharded(tensor: CompiledTensor, value: Value | None) -> CompiledTensor:
+            return attrs.evolve(tensor, shards=_shards(value.boxes)) if value else tensor
+
+        parameters = tuple(sharded(each, values.get(each.name)) for each in interface.parameters)
+        return attrs.evolve(
+            interface, parameters=parameters, results=tuple(map(sharded, interface.results, program.results))
         )
 
-    def _staged(self, transport: Transport | None) -> tuple[StagedProgram, Homes]:
-        """Processes may have priced their plans with rates that they measured apart, so all follow the first's."""
-        plan, space = self._plan, self._space
-        choices, worth = self._choices, space.prices.worth
-        if transport:
-            identity = (
-                plan.function,
-                plan.typical,
-                space.units.shape,
-                [len(space.tilings(each)) for each in space.sites],
-            )
-            first, choices, worth = transport.from_first((identity, choices, worth))
-            if first != identity:
-                raise ScheduleError(
-                    f"the plan of unit {transport.unit} is for another function, mesh or sizes than that of unit 0",
-                    fix="schedule and compile the same things, in the same order, in every process",
-                )
-        tilings = [space.tilings(site)[choice] for site, choice in zip(space.sites, choices, strict=True)]
-        program = StagedProgram(space.program, tilings, worth, self._function.weights() is not None)
-        return program, Homes(program)
+    def _staged(self) -> StagedProgram:
+        space = self._space
+        tilings = [space.tilings(site)[choice] for site, choice in zip(space.sites, self._choices, strict=True)]
+        return StagedProgram(space.program, tilings, self._worth, self._function.weights() is not None)
 
-    def _lowered(self, staged: tuple[StagedProgram, Homes], units: Sequence[int]) -> LoweredUnit:
-        program, homes = staged
+    def _lowered(
+        self,
+        program: StagedProgram,
+        homes: Homes,
+        numbers: Sequence[int],
+        windows: dict[str, tuple[str, tuple[slice, ...]]],
+    ) -> LoweredUnit:
         parts = (
-            fuse(Localizer(program, unit, self._windows).graph(f"{program.name}_unit{unit}_stage{number}", *stage))
-            for unit in units
+            self._fuse(Localizer(program, unit, windows).graph(f"{program.name}_unit{unit}_stage{number}", *stage))
+            for unit in numbers
             for number, stage in enumerate(zip(program.stages, homes.boundaries, strict=True))
         )
         return self._lower(FusedFunction.of_parts(program.name, tuple(parts)))
 
-    def _interface(self, program: StagedProgram, transport: Transport | None) -> tuple[Signature, Type]:
-        """A process passes and gets its own part of what the signature divides."""
-        signature = self._function.call_signature(self._sizes)
-        result = unplaced(self._function.function.return_type).substituted(self._sizes)
-        if transport is None:
-            return signature, result
+    def _fuse(self, graph: Graph) -> FusedFunction:
+        if not self._is_profiled:
+            return fuse(graph)
+        return fuse_with_origins(graph, inputs_in(graph), lambda node: self._origins.get(node.name))
 
-        def own(type: TensorType, value: Value) -> TensorType:
-            shape = [substitute(size, self._sizes) for size in value.shape_on(transport.unit)]
-            return TensorType(shape, type.dtype) if any(value.boxes) else type
-
-        pairs = zip(signature.params, program.parameters, strict=True)
-        params = tuple(attrs.evolve(param, type=own(param.type, value)) for param, value in pairs)
-        leaves = [own(*each) for each in zip(tensor_leaves(result), program.results, strict=True)]
-        return attrs.evolve(signature, params=params), _with_leaves(result, iter(leaves))
-
-
-def _with_leaves(type: Type, leaves: Any) -> Type:
-    return (
-        TupleType(tuple(_with_leaves(each, leaves) for each in type.fields))
-        if isinstance(type, TupleType)
-        else next(leaves)
-    )
-
-
-@attrs.define
-class _Unreachable:
-    """The runner of a plan for several devices, on a backend that cannot join them."""
-
-    plan: PartitionSchedulePlan
-    bytes_sent: int = 0
-
-    def run(self, sizes: Any, in_place: Any, arrays: Any) -> None:
-        levels = " x ".join(f"{level.size} {level.name}s" for level in self.plan.levels)
-        raise TargetError(
-            f"the {self.plan.target.backend} backend cannot run a plan across {levels} of real hardware",
-            fix="compile with emulate=True, which runs every unit and every transfer in this process",
+    def _recorded(self, program: StagedProgram, homes: Homes, numbers: Sequence[int]) -> units.UnitProgram:
+        at = {value: number for number, value in enumerate(homes.owner)}
+        roles = dict.fromkeys(program.parameters, TensorRole.ARGUMENT) | dict.fromkeys(
+            program.results, TensorRole.RESULT
         )
+        tensors = (
+            _tensor(each.name, roles.get(each, TensorRole.TEMPORARY), each, each.boxes, each.terms) for each in at
+        )
+        stages = (
+            units.Stage(
+                tuple(self._delivery(each, at) for each in stage.deliveries),
+                tuple(at[each] for each in boundary.inputs),
+                tuple(at[each] for each in boundary.outputs),
+            )
+            for stage, boundary in zip(program.stages, homes.boundaries, strict=True)
+        )
+        parameters = list(program.parameters)
+        return units.UnitProgram(
+            axes=tuple((axis.name, axis.size) for axis in program.units.axes),
+            built=tuple(numbers),
+            tensors=tuple(tensors),
+            owners=tuple(at[each] for each in homes.owner.values()),
+            parameters=tuple(self._passed(at[each], tiling) for each, tiling in program.parameters.items()),
+            results=tuple(self._passed(at[each], tiling) for each, tiling in program.results.items()),
+            stages=tuple(stages),
+            blocks=tuple(units.Block(tuple(at[each] for each in own), *ticks) for own, *ticks in homes.blocks()),
+            updates=tuple(
+                (number, parameters.index(homes.donations[each]))
+                for number, each in enumerate(program.results)
+                if each in homes.donations
+            ),
+            fixed=tuple(self._sizes.items()),
+        )
+
+    def _passed(self, tensor: int, tiling: Tiling) -> units.Passed:
+        partial = {axis: state for axis, state in enumerate(tiling.states) if isinstance(state, Partial)}
+        idle = self._space.units.index_on(list(partial)).nonzero()[0]
+        return units.Passed(tensor, tuple(map(int, idle)), next((each.reduction for each in partial.values()), None))
+
+    def _delivery(self, delivery: Delivery, at: Mapping[Value, int]) -> units.Delivery:
+        have, level = delivery.phase.have, self._space.units.axes[delivery.leg.axis].name
+        origins: Sequence[Origin] = self._origins.get(delivery.tensor, ())
+        link = self._space.prices.links[level]
+        return units.Delivery(
+            source=at[delivery.source],
+            target=at[delivery.target],
+            held=_tensor(delivery.tensor, TensorRole.TEMPORARY, delivery.source, have.boxes, 0),
+            split=have.split,
+            partial=have.partial,
+            kind=delivery.leg.kind.value,
+            level=level,
+            bandwidth=link.bandwidth,
+            latency_ns=link.latency_ns,
+            sources=sources_of(origins),
+        )
+
+
+def _tensor(name: str, role: TensorRole, value: Value, boxes: Boxes, terms: int) -> CompiledTensor:
+    shape: tuple[Dim, ...] = tuple(value.shape)
+    return CompiledTensor(name, role, value.dtype, shape, _shards(boxes), terms)
+
+
+def _shards(boxes: Boxes) -> tuple[tuple[tuple[int, int], ...] | None, ...]:
+    cuts = (tuple(zip(each.starts, each.stops, strict=True)) if each else None for each in boxes)
+    return tuple(cuts) if any(boxes) else ()

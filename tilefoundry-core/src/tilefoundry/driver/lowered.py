@@ -1,17 +1,22 @@
-"""A module on its way to running code: each function is lowered, and then built, when it is first needed."""
+"""A module on its way to running code: each function is lowered when it is first needed."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
+from tilefoundry.driver.interfaces import checkpoint_of
 from tilefoundry.driver.options import CompilerOptions
 from tilefoundry.driver.samples import sample_sizes
 from tilefoundry.driver.tuning import Tuner
 from tilefoundry.driver.units import LoweredUnit
+from tilefoundry.fusion import fuse
+from tilefoundry.fusion.checkpoints import checkpoint_graph
 from tilefoundry.fusion.regions import FusedFunction
 from tilefoundry.fusion.versions import Version, versions_of
 from tilefoundry.ir.core.module import Module, ModuleFunction, declared_target, entry_of
@@ -19,20 +24,15 @@ from tilefoundry.ir.core.sizes import fixed_sizes
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.sharding.levels import levels_used
 from tilefoundry.ir.tir.prim_function import TirModule
-from tilefoundry.ir.tir.verify import written_by
 from tilefoundry.ir.types.dim import DimVar
-from tilefoundry.ir.types.tensor import unplaced
+from tilefoundry.package import ProfilingConfig
 from tilefoundry.passes import PIPELINE, PROCEDURE_PIPELINE, Pass, PassContext, run_passes
+from tilefoundry.passes.transforms.add_probes import ADD_PROBES
+from tilefoundry.passes.transforms.lower_regions import LOWER_REGIONS
 from tilefoundry.passes.transforms.plan_regions import PLAN_REGIONS
 from tilefoundry.passes.transforms.select_instructions import SELECT_INSTRUCTIONS
 from tilefoundry.plugins import PluginManager, current_manager, using
 from tilefoundry.printer import print_script
-from tilefoundry.runtime.binary import bind_binary
-from tilefoundry.runtime.constants import ModuleState
-from tilefoundry.runtime.function import CompiledFunction
-from tilefoundry.runtime.module import Compiled
-from tilefoundry.runtime.procedure import CompiledProcedure
-from tilefoundry.runtime.specializing import SpecializingFunction
 from tilefoundry.schedule.plan import SchedulePlan, decisions_of, plans_in
 from tilefoundry.target import Target, resolve_target
 from tilefoundry.utils.errors import CompileError, suggest
@@ -51,10 +51,20 @@ class LoweredModule:
         self.plan, self._plans = plan, plans_in(plan)
         self._manager: PluginManager = current_manager()
         self._lowered: dict[Hashable, list[LoweredUnit]] = {}
-        if entry_of(module) and not self._distributed(self._entry()):  # which units to lower is settled by `build`
+        self._spread: dict[Hashable, Distributed] = {}
+
+    def _start(self) -> LoweredModule:
+        if entry_of(self._module) and not self._distributed(self._entry()):  # `build` settles which units to lower
             self._lower(self._entry())
         else:
             self.target  # noqa: B018 (a bad target is reported now)
+        return self
+
+    def _changed(self, target: Target | None = None, **options: Any) -> LoweredModule:
+        """The same module, with nothing lowered yet."""
+        with using(self._manager):
+            own = attrs.evolve(self._options, dump_dir=None, **options)
+            return LoweredModule(self._module, target or self._target, self._dims, own, self.plan)
 
     @property
     def target(self) -> Target:
@@ -114,10 +124,46 @@ class LoweredModule:
             )
         from tilefoundry.driver.distributed import Distributed  # most programs never need it
 
-        context = PassContext(plan.target, decisions=decisions_of(plans))
-        pipeline = list(PIPELINE[PIPELINE.index(PLAN_REGIONS) :])
-        lower = partial(self._lower_version, function, Version(), context, pipeline, "")
-        return Distributed(plan, function, fixed_sizes(function, self._dims), lower)
+        sizes = fixed_sizes(function, self._dims)
+        key = function.function, frozenset(sizes.items()), _has_bound_weights(function)
+        if key not in self._spread:
+            context = PassContext(plan.target, decisions=decisions_of(plans))
+            pipeline = self._pipeline(PIPELINE[PIPELINE.index(PLAN_REGIONS) :])
+            lower = partial(self._lower_units, function, sizes, context, pipeline)
+            self._spread[key] = Distributed(plan, function, sizes, lower, self._is_profiled)
+        return self._spread[key]
+
+    def _lower_units(
+        self,
+        function: ModuleFunction,
+        sizes: Mapping[DimVar, int],
+        context: PassContext,
+        pipeline: list[Pass],
+        fused: FusedFunction,
+    ) -> LoweredUnit:
+        unit = self._lower_version(function, Version(), context, pipeline, "", fused)
+        return self._with_checkpoints(unit, function, Version(sizes), context.target, "")
+
+    @property
+    def _is_profiled(self) -> bool:
+        return self._options.profiling is ProfilingConfig.Full
+
+    def _pipeline(self, passes: Sequence[Pass]) -> list[Pass]:
+        pipeline = list(passes)
+        if self._is_profiled and LOWER_REGIONS in pipeline:
+            pipeline.insert(pipeline.index(LOWER_REGIONS), ADD_PROBES)
+        return pipeline
+
+    def _with_checkpoints(
+        self, unit: LoweredUnit, function: ModuleFunction, version: Version, target: Target, label: str
+    ) -> LoweredUnit:
+        """They are made on one unit and under no plan, since a plan is for other regions than theirs."""
+        if not self._options.checkpoints or not isinstance(function.function, Function):
+            return unit
+        graph, watched = checkpoint_graph(function.function, version, _has_bound_weights(function))
+        pipeline, context = list(PIPELINE[PIPELINE.index(PLAN_REGIONS) :]), PassContext(target)
+        own = self._lower_version(function, version, context, pipeline, f"{label}checkpoints.", fuse(graph))
+        return attrs.evolve(unit, diagnostic=attrs.evolve(own, checkpoints=tuple(map(checkpoint_of, watched))))
 
     def _lower_at(self, function: ModuleFunction, sizes: Mapping[DimVar, int]) -> list[LoweredUnit]:
         target = self._target_of(function.module, function.function)
@@ -129,13 +175,15 @@ class LoweredModule:
             versions = versions_of(function.function, sizes)
         units = []
         for number, version in enumerate(versions):
-            pipeline = list(PIPELINE if isinstance(function.function, Function) else PROCEDURE_PIPELINE)
+            pipeline = self._pipeline(PIPELINE if isinstance(function.function, Function) else PROCEDURE_PIPELINE)
             if self._options.tune and PLAN_REGIONS in pipeline:
                 tuner = Tuner(function.function, sizes, version, self._options.tune_seconds / len(versions))
                 pipeline.insert(pipeline.index(PLAN_REGIONS) + 1, Pass("tune", tuner.run, PLAN_REGIONS.show))
             decisions = decisions_of(self._plans_for(function))
-            context = PassContext(target, version.sizes, _has_bound_weights(function), version.assumed, decisions)
-            units.append(self._lower_version(function, version, context, pipeline, f"v{number}." * (len(versions) > 1)))
+            is_bound, label = _has_bound_weights(function), f"v{number}." * (len(versions) > 1)
+            context = PassContext(target, version.sizes, is_bound, version.assumed, decisions, self._is_profiled)
+            unit = self._lower_version(function, version, context, pipeline, label)
+            units.append(self._with_checkpoints(unit, function, version, target, label))
         return units
 
     def _lower_version(
@@ -168,51 +216,6 @@ class LoweredModule:
                 path.write_text(text(), encoding="utf-8")
             except OSError as error:
                 raise CompileError(f"cannot write {path}: {error.strerror}", fix="choose another dump_dir") from None
-
-    def _build(self, function: ModuleFunction, shared: ModuleState, emulate: bool) -> Compiled:
-        fixed = fixed_sizes(function, self._dims)
-        with using(self._manager):
-            if distributed := self._distributed(function):
-                return distributed.build(shared, emulate)
-            target, units = self._target_of(function.module, function.function), self._lower(function)
-        if not target.static_sizes or all(var in fixed for var in function.function.dim_vars):
-            return self._build_at(function, fixed, units, shared, emulate)
-        sample = {var: size for var, size in sample_sizes(function.function, fixed).items() if var not in fixed}
-
-        def specialize(sizes: Mapping[DimVar, int]) -> CompiledFunction | CompiledProcedure:
-            with using(self._manager):
-                own = units if sizes == sample else self._lower_at(function, {**fixed, **sizes})
-            return self._build_at(function, {**fixed, **sizes}, own, shared.apart(), emulate)
-
-        return SpecializingFunction(function.call_signature(fixed), specialize, sample)
-
-    def _build_at(
-        self,
-        function: ModuleFunction,
-        sizes: Mapping[DimVar, int],
-        units: list[LoweredUnit],
-        shared: ModuleState,
-        emulate: bool,
-    ) -> CompiledFunction | CompiledProcedure:
-        own, weights = function.function, function.weights()
-        with using(self._manager):
-            target = self._target_of(function.module, own)
-            binaries = []
-            for unit in units:
-                linked = self._manager.registry("linker")[type(target)](unit.emitted, target)
-                executable = self._manager.registry("loader")[type(target)](linked, target, emulate)
-                binaries.append(bind_binary(unit.version, unit.lowered, executable, weights, shared))
-            changed = set() if isinstance(own, Function) else written_by(own.tir.body)
-        signature, source = function.call_signature(sizes), "\n".join(unit.emitted.source for unit in units)
-        kernels = tuple(record for unit in units for record in unit.lowered.kernels)
-        if isinstance(own, Function):
-            return CompiledFunction(signature, unplaced(own.body.type).substituted(sizes), binaries, source, kernels)
-        names = [param.name for param in own.params]
-        written = [name for name, buffer in zip(names, own.tir.buffers, strict=True) if buffer in changed]
-        bound = {
-            param.name: weights[0].read(weights[1] + param.name) for param in own.params if weights and param.is_weight
-        }
-        return CompiledProcedure(signature, names, written, bound, binaries[0], source, kernels)
 
 
 def _has_bound_weights(function: ModuleFunction) -> bool:

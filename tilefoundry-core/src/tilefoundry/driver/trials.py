@@ -10,6 +10,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from tilefoundry.codegen import Linked
+from tilefoundry.driver.entries import link
+from tilefoundry.driver.units import LoweredUnit
 from tilefoundry.evaluator.comparison import TOLERANCES, relative_error
 from tilefoundry.fusion.regions import FusedFunction, Role, Slot, Step, Storage, written_operands
 from tilefoundry.fusion.versions import Version
@@ -70,11 +73,10 @@ class Bench(ExitStack):
         target, manager = self._context.target, current_manager()
         context = attrs.evolve(self._context, decisions=Decisions({self._region: candidate}.get))
         lowered = run_passes(self._fused, context, PIPELINE[PIPELINE.index(PLAN_REGIONS) :])
-        linked = manager.registry("linker")[type(target)](
-            manager.registry("source generator")[type(target)](lowered.tir, target), target
-        )
-        executable = manager.registry("loader")[type(target)](linked, target, False)
-        binary = bind_binary(Version(), lowered, executable, None, self._shared)
+        emitted = manager.registry("source generator")[type(target)](lowered.tir, target)
+        code = link(LoweredUnit(Version(), lowered.tir, lowered, emitted), target)
+        executable = manager.registry("loader")[type(target)](Linked(code.binaries), target, False)
+        binary = bind_binary(Version(), code.entries[0], executable, None, self._shared)
         invocation = binary.specialize(
             {atom: self._value(atom) for atom in lowered.tir.hosts[0].scalars} | dict(self._sizes)
         )

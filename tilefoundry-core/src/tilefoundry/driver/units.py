@@ -5,6 +5,7 @@ import attrs
 from tilefoundry.codegen import Linkable
 from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.tir.prim_function import TirModule
+from tilefoundry.package import Checkpoint
 from tilefoundry.passes.products import LoweredFunction
 
 
@@ -16,3 +17,5 @@ class LoweredUnit:
     selected: TirModule  # with instructions chosen, and not yet lowered
     lowered: LoweredFunction
     emitted: Linkable
+    diagnostic: LoweredUnit | None = None  # whose results are its `checkpoints`
+    checkpoints: tuple[Checkpoint, ...] = ()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
+from tilefoundry.driver.builder import Builder
 from tilefoundry.driver.lowered import LoweredModule
 from tilefoundry.driver.options import CompilerOptions
 from tilefoundry.ir.core.module import as_module
@@ -43,19 +44,34 @@ def lower(
         functions = [each for holder in postorder([module], lambda each: each.modules) for each in holder.functions]
         for each in plans:
             each.require_made_for(functions, sizes, resolved.with_tf32() if options.tf32 else resolved)
-    return LoweredModule(module, resolved, sizes, options, plan)
+    return LoweredModule(module, resolved, sizes, options, plan)._start()
 
 
 def build(lowered: LoweredModule, /, *, emulate: bool = False) -> RuntimeModule:
     """Compile and load what `lower` emitted. `emulate` asks a backend to run on its model of the machine."""
     if not isinstance(lowered, LoweredModule):
         raise ArgumentError(f"build takes the result of lower, not {lowered!r}", fix="call tilefoundry.compile instead")
-    return start(lowered._module, partial(lowered._build, emulate=emulate), lowered.plan)
+    return start(lowered._module, Builder(lowered, emulate))
 
 
 def build_loaded(lowered: LoweredModule, resource: Resource, emulate: bool) -> RuntimeModule:
     """`build(lowered).load(resource)`, without reading the weights that it was lowered with."""
-    return start(lowered._module.load(resource), partial(lowered._build, emulate=emulate), lowered.plan)
+    return start(lowered._module.load(resource), Builder(lowered, emulate))
+
+
+def save(
+    lowered: LoweredModule,
+    path: str | os.PathLike[str],
+    /,
+    *,
+    targets: Sequence[Target | str] = (),
+    functions: Sequence[str] | None = None,
+) -> None:
+    """`build(lowered).save(path, ...)`, which loads nothing, and so works for code that cannot run here."""
+    if not isinstance(lowered, LoweredModule):
+        raise ArgumentError(f"save takes the result of lower, not {lowered!r}", fix="call the module's own save")
+    builder = Builder(lowered, emulate=False)
+    builder.save(builder.package(lowered._module, targets, functions), path)
 
 
 def compile(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,9 +20,16 @@ from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.utils.arrays import has_torch_tensor, to_torch
 from tilefoundry.utils.errors import IndexRangeError, InternalError, ProgramError
 
+_Watch: TypeAlias = Callable[[Expr, Any], None] | None
+
 
 def evaluate(fn: Any, /, *inputs: Any, **named: Any) -> Any:
     """Run a Function, or a Module's entry, in NumPy. Given torch tensors, it returns torch tensors."""
+    return evaluate_watched(fn, inputs, named, None)
+
+
+def evaluate_watched(fn: Any, inputs: Sequence[Any], named: Mapping[str, Any], watch: _Watch) -> Any:
+    """`watch` sees the results of each op and loop that is outside loops, as soon as they are made."""
     module = as_module(fn)
     function = module.entry_function()
     if not isinstance(function, Function):
@@ -40,7 +47,7 @@ def evaluate(fn: Any, /, *inputs: Any, **named: Any) -> Any:
         for param in function.params
     ]
     with np.errstate(all="ignore"):
-        results = [np.array(leaf, order="C") for leaf in flatten(_call(function, values, sizes))]
+        results = [np.array(leaf, order="C") for leaf in flatten(_call(function, values, sizes, watch))]
     return nest_like(function.body.type, [*map(to_torch, results)] if has_torch_tensor(args) else results)
 
 
@@ -54,19 +61,25 @@ def apply_reference(op: Op, operands: Sequence[Any], result: Type) -> Any:
     return nest_like(result, [cast_array(value, type.dtype) for value, type in zip(values, types, strict=True)])
 
 
-def _call(function: Function, args: Sequence[Any], sizes: Mapping[DimVar, int]) -> Any:
-    return _run([function.body], dict(zip(function.params, args, strict=True)), frozenset(), sizes)[0]
+def _call(function: Function, args: Sequence[Any], sizes: Mapping[DimVar, int], watch: _Watch) -> Any:
+    return _run([function.body], dict(zip(function.params, args, strict=True)), frozenset(), sizes, watch)[0]
 
 
 def _run(
-    roots: Sequence[Expr], values: dict[Expr, Any], bound: frozenset[LoopVar], sizes: Mapping[DimVar, int]
+    roots: Sequence[Expr],
+    values: dict[Expr, Any],
+    bound: frozenset[LoopVar],
+    sizes: Mapping[DimVar, int],
+    watch: _Watch,
 ) -> list[Any]:
     """Evaluate `roots`, given the loop variables in `bound`. What waits for an inner loop's is left to that loop."""
     order = walk_exprs(roots, values)
     readers = Counter([*roots, *(child for node in order for child in node.children)])
     for node in order:
         if node.loop_vars <= bound:
-            values[node] = _step(node, values, bound, sizes)
+            values[node] = _step(node, values, bound, sizes, watch)
+            if watch and isinstance(node, Call | Loop):
+                watch(node, values[node])
             for child in node.children:
                 readers[child] -= 1
                 if not readers[child] and child.children:
@@ -74,7 +87,9 @@ def _run(
     return [values[root] for root in roots]
 
 
-def _step(node: Expr, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes: Mapping[DimVar, int]) -> Any:
+def _step(
+    node: Expr, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes: Mapping[DimVar, int], watch: _Watch
+) -> Any:
     match node:
         case Constant():
             return node.value
@@ -84,9 +99,9 @@ def _step(node: Expr, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes:
             return values[node.args[0]][node.index]
         case FunctionCall():
             inner = {var: evaluate_dim(size, sizes) for var, size in node.sizes}
-            return _call(node.function, [values[arg] for arg in node.args], inner)
+            return _call(node.function, [values[arg] for arg in node.args], inner, watch)
         case Dispatch(var=DimVar() as var):
-            return _step(node.case_at(sizes[var]), values, bound, sizes)
+            return _step(node.case_at(sizes[var]), values, bound, sizes, watch)
         case Call():
             op = transform(node.op, on_dim=lambda dim: evaluate_dim(dim, sizes))
             try:
@@ -101,6 +116,6 @@ def _step(node: Expr, values: dict[Expr, Any], bound: frozenset[LoopVar], sizes:
                     node.index: np.array(index, np.int64),
                     **dict(zip(node.carried, state, strict=True)),
                 }
-                state = _run(node.updated, values | own, bound.union(own), sizes)
+                state = _run(node.updated, values | own, bound.union(own), sizes, None)
             return tuple(state)
     raise InternalError(f"{node!r} has no value")

@@ -64,6 +64,7 @@ _ON_POSITIONS: dict[Any, Callable[[Dim, Dim], Dim]] = {
     "min": minimum, "max": maximum,
 }  # fmt: skip
 _Sizes = Mapping[DimVar, Dim]
+_Watch = Callable[[Expr, Sequence[Node], _Sizes, tuple[tuple[str, int], ...]], Sequence[Node]]
 
 
 def prepare(
@@ -81,24 +82,30 @@ def translate(
     weights_bound: bool,
     log: list[Origin] | None = None,
     revise: Callable[[Origin], None] | None = None,
+    watch: _Watch | None = None,
 ) -> Graph:
     """The graph of the ops' own forms. `log` is given what became of each op that the author called.
 
     With a log, `revise` may put other nodes in an op's `results`, before anything reads them.
+    `watch` sees the results of each op and loop that is outside loops. What it returns become the graph's outputs.
     """
-    sizes, translator = version.sizes, _Translator(version, log, revise)
+    sizes, translator = version.sizes, _Translator(version, log, revise, watch)
     arguments = []
     for param in function.params:
         argument = Argument(param.name, param.type.substituted(sizes).shape, param.type.dtype)
         argument.weights = frozenset((argument,)) if weights_bound and param.is_weight else None
         arguments.append(argument)
     results = flatten(translator.call(function, arguments, sizes))
+    results = translator.watched if watch else results
     return Graph(function.name, tuple(arguments), translator.own_copies([_unreshaped(each) for each in results], None))
 
 
 class _Translator:
-    def __init__(self, version: Version, log: list[Origin] | None, revise: Callable[[Origin], None] | None) -> None:
-        self._version, self._log, self._revise = version, log, revise
+    def __init__(
+        self, version: Version, log: list[Origin] | None, revise: Callable[[Origin], None] | None, watch: _Watch | None
+    ) -> None:
+        self._version, self._log, self._revise, self._watch = version, log, revise, watch
+        self.watched: list[Node] = []
         self._origin: Origin | None = None  # of the op that is being expanded
         self._callers: tuple[tuple[str, int], ...] = ()
         self._calls: Counter[str] = Counter()
@@ -149,10 +156,14 @@ class _Translator:
                     self._callers, self._calls[name] = (*outer, (name, self._calls[name])), self._calls[name] + 1
                     values[expr] = self.call(call.function, [values[arg] for arg in call.args], inner)
                     self._callers = outer
-                case Call():
-                    values[expr] = self._call(expr, [values[arg] for arg in expr.args], sizes)
-                case Loop():
-                    values[expr] = self._loop(expr, values, bound, sizes)
+                case Call() | Loop():
+                    watch, self._watch = self._watch, None  # it sees nothing inside an expansion or a loop
+                    if isinstance(expr, Call):
+                        values[expr] = self._call(expr, [values[arg] for arg in expr.args], sizes)
+                    else:
+                        values[expr] = self._loop(expr, values, bound, sizes)
+                    self._watch = watch
+                    self.watched += watch(expr, flatten(values[expr]), sizes, self._callers) if watch else ()
                 case _:
                     raise InternalError(f"{expr!r} has no value")
         return [values[root] for root in roots]

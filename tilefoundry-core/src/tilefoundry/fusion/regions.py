@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import attrs
 
+from tilefoundry.fusion.graph import Origin
 from tilefoundry.ir.structured import Combiner, Scalar, Value
 from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.ir.tir.builder import Names
@@ -208,6 +209,7 @@ class Step:
     """A region with its operands bound. It runs where `condition >= 0`.
 
     `reads` and `writes` are the nodes of the graph that it joins, by which it is traced back to the source.
+    `origins` are the calls that it then comes to, which only a build for profiling works out.
     """
 
     region: Region
@@ -215,6 +217,7 @@ class Step:
     condition: Dim = 0
     reads: tuple[Value, ...] = attrs.field(default=(), eq=False, kw_only=True)
     writes: tuple[Value, ...] = attrs.field(default=(), eq=False, kw_only=True)
+    origins: tuple[Origin, ...] = attrs.field(default=(), eq=False, kw_only=True)
 
 
 @attrs.frozen

@@ -19,6 +19,7 @@ class PassContext:
     weights_bound: bool = False
     assumed: tuple[Dim, ...] = ()
     decisions: Decisions = attrs.Factory(Decisions)
+    is_profiled: bool = False
 
 
 @attrs.frozen

@@ -14,8 +14,11 @@ from tilefoundry.printer import print_tir
 
 @attrs.frozen(eq=False)
 class PlannedFunction:
+    """In a build for profiling, `probes` has for each entry a function for each of its steps."""
+
     fused: FusedFunction
     plans: Mapping[Region, RegionPlan]
+    probes: tuple[tuple[FusedFunction, ...], ...] = ()
 
     @property
     def entries(self) -> tuple[FusedFunction, ...]:
@@ -44,7 +47,7 @@ class LoadStep:
 class LoweredFunction:
     """The first host function is the entry. Its buffers are the arguments, the results, and then `constants`.
 
-    Hand-written TIR has no `planned` regions. A function of several parts has `entries`, and is used through `apart`.
+    Hand-written TIR has no `planned` regions. Any other has `entries`, its parts and then their probes: see `apart`.
     """
 
     planned: PlannedFunction | None

@@ -33,6 +33,7 @@ HOOK_OF: Mapping[str, str | None] = {
     "linker": "emitters",
     "loader": "emitters",
     "transport": "emitters",
+    "exporter": "emitters",
 }
 
 
@@ -122,6 +123,10 @@ class Registrar:
     def transport(self, target_type: type, connect: Callable[[Any], Any]) -> None:
         """A `(levels) -> Transport`, which makes this process one unit of a plan over those Topology values."""
         self._add("transport", target_type, connect)
+
+    def exporter(self, target_type: type, export: Callable[[Any], Mapping[str, bytes]]) -> None:
+        """A `(CompiledPackage) -> {path: bytes}`, which adds members to the packages that have such a target."""
+        self._add("exporter", target_type, export)
 
     def _add(self, what: str, key: Hashable, value: Any) -> None:
         self._registries[what].add(key, value, self.owner)

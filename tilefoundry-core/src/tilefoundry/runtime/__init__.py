@@ -1,24 +1,52 @@
 """Calling compiled code, and the stores that its weights come from."""
 
-from tilefoundry.runtime.executable import DeviceExecutable, Executable, Invocation
+from tilefoundry.package import HostFunction, ProfilingConfig
+from tilefoundry.runtime.executable import Clock, ClockKind, DeviceExecutable, Executable, Invocation
 from tilefoundry.runtime.memory import HostMemory, Memory
-from tilefoundry.runtime.module import RuntimeModule, bytes_sent, executables_of, transfers_of
+from tilefoundry.runtime.module import (
+    RuntimeModule,
+    bytes_sent,
+    checkpoint_values,
+    executables_of,
+    package_of,
+    transfers_of,
+)
+from tilefoundry.runtime.profile import (
+    CycleSample,
+    ExchangeActivity,
+    ExchangeActivityKind,
+    Profile,
+    ProfileStep,
+    ProfileStepKind,
+)
 from tilefoundry.runtime.resource import DictResource, SafetensorsResource
 from tilefoundry.runtime.transport import Transport
 from tilefoundry.runtime.views import DeviceArray
 
 __all__ = [
+    "Clock",
+    "ClockKind",
+    "CycleSample",
     "DeviceArray",
     "DeviceExecutable",
     "DictResource",
+    "ExchangeActivity",
+    "ExchangeActivityKind",
     "Executable",
+    "HostFunction",
     "HostMemory",
     "Invocation",
     "Memory",
+    "Profile",
+    "ProfileStep",
+    "ProfileStepKind",
+    "ProfilingConfig",
     "RuntimeModule",
     "SafetensorsResource",
     "Transport",
     "bytes_sent",
+    "checkpoint_values",
     "executables_of",
+    "package_of",
     "transfers_of",
 ]

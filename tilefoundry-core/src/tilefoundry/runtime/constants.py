@@ -9,12 +9,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import attrs
 import numpy as np
 
-from tilefoundry.fusion.regions import Role, Storage
 from tilefoundry.ir.core.services import Resource
-from tilefoundry.ir.types.dim import highest
-from tilefoundry.passes.products import LoadStep, LoweredFunction
+from tilefoundry.package import Constant, ConstantKind, Entry
 from tilefoundry.runtime.executable import DeviceExecutable
 from tilefoundry.runtime.memory import Memory, usable_copy
 from tilefoundry.runtime.views import View, flat_part
@@ -55,67 +54,77 @@ class PerDevice:
         return self._made[memory.place]
 
 
+@attrs.frozen
+class _Step:
+    """A load call, with each operand's constant and first element."""
+
+    host: str
+    operands: Sequence[tuple[Constant, int]]
+    work: Hashable
+
+
 def make_constants(
-    lowered: LoweredFunction,
-    beside: Memory,
-    hosts: Mapping[str, Any],
-    weights: tuple[Resource, str] | None,
-    shared: ModuleState,
+    entry: Entry, beside: Memory, hosts: Mapping[str, Any], weights: tuple[Resource, str] | None, shared: ModuleState
 ) -> list[View]:
-    """The entry's constants on one device. `hosts` has the invocation of each load step.
+    """The entry's constants on one device. `hosts` has the invocation of each load call.
 
     Those that the module has on this device are not made again, and those that it has on another are copied.
     """
-    keys, place = _keys(lowered, weights[1] if weights else ""), beside.place
-    made = {storage: shared.made.setdefault(key, {}) for storage, key in keys.items()}
-    if missing := [storage for storage in lowered.constants if place not in made[storage]]:
+    taken, place = entry.constants[: entry.host.constants], beside.place
+    steps = [
+        _Step(call.host, [(entry.constants[at], start) for at, start in call.operands], call.work)
+        for call in entry.load_calls
+    ]
+    keys = _keys(taken, steps, weights[1] if weights else "")
+    made = {constant: shared.made.setdefault(key, {}) for constant, key in keys.items()}
+    if missing := [constant for constant in taken if place not in made[constant]]:
         with beside.for_loading() as memory:
             kept = _one_allocation(missing, memory)
-            for storage in missing:
-                if made[storage]:
-                    memory.copy(kept[storage], next(iter(made[storage].values())))
-                elif storage.role is not Role.PREPARED:
-                    memory.copy(kept[storage], _fetch(storage, weights))
-            steps = _steps_for([storage for storage in missing if not made[storage]], lowered.load_steps)
+            for constant in missing:
+                if made[constant]:
+                    memory.copy(kept[constant], next(iter(made[constant].values())))
+                elif constant.kind is not ConstantKind.PREPARED:
+                    memory.copy(kept[constant], _fetch(constant, weights))
+            steps = _steps_for([constant for constant in missing if not made[constant]], steps)
             _prepare(steps, dict(kept), memory, hosts, weights)
-        for storage, view in kept.items():
-            made[storage][place] = view
-    return [made[storage][place] for storage in lowered.constants]
+        for constant, view in kept.items():
+            made[constant][place] = view
+    return [made[constant][place] for constant in taken]
 
 
-def _steps_for(storages: Sequence[Storage], load_steps: Sequence[LoadStep]) -> list[LoadStep]:
-    wanted, steps = set(storages), []
+def _steps_for(constants: Sequence[Constant], load_steps: Sequence[_Step]) -> list[_Step]:
+    wanted, steps = set(constants), []
     for step in reversed(load_steps):
-        if any(slot.storage in wanted and slot.storage.role is Role.PREPARED for slot in step.slots):
-            wanted.update(slot.storage for slot in step.slots)
+        if any(each in wanted and each.kind is ConstantKind.PREPARED for each, _ in step.operands):
+            wanted.update(each for each, _ in step.operands)
             steps.append(step)
     return steps[::-1]
 
 
 def _prepare(
-    steps: Sequence[LoadStep],
-    live: dict[Storage, View],
+    steps: Sequence[_Step],
+    live: dict[Constant, View],
     memory: Memory,
     hosts: Mapping[str, Any],
     weights: tuple[Resource, str] | None,
 ) -> None:
     """Weights are read a step at a time and dropped after their last use, so the peak is little above what is kept."""
-    uses = Counter(slot.storage for step in steps for slot in step.slots)
+    uses = Counter(each for step in steps for each, _ in step.operands)
     for number, step in enumerate(steps, 1):
         progress.report(f"packing weights ({number} of {len(steps)})")
-        for slot in step.slots:
-            if slot.storage not in live:
-                live[slot.storage] = _passing(slot.storage, memory, weights)
-        memory.run(hosts[step.host], [_rest(live[slot.storage], highest(slot.offset)) for slot in step.slots])
-        uses.subtract(slot.storage for slot in step.slots)
-        live = {storage: view for storage, view in live.items() if uses[storage]}
+        for each, _ in step.operands:
+            if each not in live:
+                live[each] = _passing(each, memory, weights)
+        memory.run(hosts[step.host], [_rest(live[each], start) for each, start in step.operands])
+        uses.subtract(each for each, _ in step.operands)
+        live = {each: view for each, view in live.items() if uses[each]}
 
 
-def _passing(storage: Storage, memory: Memory, weights: tuple[Resource, str] | None) -> View:
-    """A storage that only load steps use."""
-    if storage.role is Role.PREPARED:
-        return memory.temporary((highest(storage.size),), storage.dtype.numpy)
-    array = _fetch(storage, weights)
+def _passing(constant: Constant, memory: Memory, weights: tuple[Resource, str] | None) -> View:
+    """One that only load calls use."""
+    if constant.kind is ConstantKind.PREPARED:
+        return memory.temporary((constant.size,), constant.dtype.numpy)
+    array = _fetch(constant, weights)
     return array if memory.can_use(array) else usable_copy(memory, array)
 
 
@@ -123,35 +132,37 @@ def _rest(view: View, start: int) -> View:
     return flat_part(view, start * view.dtype.itemsize, max(view.size - start, 0), view.dtype)
 
 
-def _keys(lowered: LoweredFunction, prefix: str) -> dict[Storage, Hashable]:
+def _keys(taken: Sequence[Constant], steps: Sequence[_Step], prefix: str) -> dict[Constant, Hashable]:
     """For each constant, a key that says how it is made, and so is the same in another function."""
-    keys: dict[Storage, Any] = {}
+    keys: dict[Constant, Any] = {}
 
-    def known(storage: Storage) -> Hashable:
-        return keys.get(storage) or {Role.WEIGHT: prefix + storage.name, Role.TABLE: storage}.get(storage.role)
+    def known(each: Constant) -> Hashable:
+        if each.kind is ConstantKind.PREPARED:
+            return keys.get(each)
+        return prefix + each.name if each.table is None else (each.table, each.dtype)
 
-    for step in lowered.load_steps:
-        recipe = step.work, tuple((known(slot.storage), slot.offset) for slot in step.slots)
-        keys |= {slot.storage: known(slot.storage) or (recipe, number) for number, slot in enumerate(step.slots)}
-    return {storage: known(storage) for storage in lowered.constants}
+    for step in steps:
+        recipe = step.work, tuple((known(each), start) for each, start in step.operands)
+        keys |= {each: known(each) or (recipe, number) for number, (each, _) in enumerate(step.operands)}
+    return {each: known(each) for each in taken}
 
 
-def _one_allocation(storages: Sequence[Storage], memory: Memory) -> dict[Storage, View]:
+def _one_allocation(constants: Sequence[Constant], memory: Memory) -> dict[Constant, View]:
     """Flat views of one block, which the system can back with huge pages."""
-    sizes = [highest(storage.size) * storage.dtype.bytes for storage in storages]
+    sizes = [each.size * each.dtype.bytes for each in constants]
     starts = list(itertools.accumulate((-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes), initial=0))
     block = memory.lasting(starts[-1])
     return {
-        storage: flat_part(block, start, highest(storage.size), storage.dtype.numpy)
-        for storage, start in zip(storages, starts, strict=False)
+        each: flat_part(block, start, each.size, each.dtype.numpy)
+        for each, start in zip(constants, starts, strict=False)
     }
 
 
-def _fetch(storage: Storage, weights: tuple[Resource, str] | None) -> Array:
-    if storage.table is not None:
-        return storage.table.reshape(-1)
+def _fetch(constant: Constant, weights: tuple[Resource, str] | None) -> Array:
+    if constant.table is not None:
+        return constant.table.data.reshape(-1).view(constant.dtype.numpy)
     assert weights is not None
-    array = weights[0].read(weights[1] + storage.name)
-    if (array.size, array.dtype) != (storage.size, storage.dtype.numpy):
-        raise ResourceError(f"the weight {weights[1] + storage.name!r} changed its shape or dtype after load")
+    array = weights[0].read(weights[1] + constant.name)
+    if (array.size, array.dtype) != (constant.size, constant.dtype.numpy):
+        raise ResourceError(f"the weight {weights[1] + constant.name!r} changed its shape or dtype after load")
     return np.require(array, requirements=["C", "A"]).reshape(-1)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-from tilefoundry.ir.tir.prim_function import PrimFunction
+from tilefoundry.package import HostFunction
 from tilefoundry.runtime.memory import Memory
 from tilefoundry.runtime.views import View
 from tilefoundry.utils.arrays import Array
@@ -14,10 +15,28 @@ from tilefoundry.utils.arrays import Array
 Invocation: TypeAlias = Callable[[Sequence[Array]], None]
 
 
+class ClockKind(enum.StrEnum):
+    """From the most to the least telling."""
+
+    MEASURED = "measured"  # on the machine itself
+    MODELLED = "modelled"  # by a backend's model of the machine
+    EMULATED = "emulated"  # the time that an emulator took
+
+
+class Clock(Protocol):
+    """An executable may have one as its `clock`. Without, a profile reads the host's around each run."""
+
+    @property
+    def kind(self) -> ClockKind: ...
+
+    def time(self, memory: Memory, invocation: Any, views: Sequence[Any]) -> float:
+        """Do what `memory.run` does, and return the nanoseconds that the kernels took."""
+
+
 class Executable(Protocol):
     """Code that works on host memory."""
 
-    def bind(self, host: PrimFunction, constants: Sequence[Array]) -> Callable[[Mapping[Any, int]], Invocation]:
+    def bind(self, host: HostFunction, constants: Sequence[Array]) -> Callable[[Mapping[Any, int]], Invocation]:
         """Tie a host function to its constants. The result takes the value of each DimVar and flag."""
 
     def synchronize(self) -> None:
@@ -38,7 +57,7 @@ class DeviceExecutable(Protocol):
         """
 
     def bind(
-        self, host: PrimFunction, constants: Callable[[Memory], Sequence[View]]
+        self, host: HostFunction, constants: Callable[[Memory], Sequence[View]]
     ) -> Callable[[Mapping[Any, int]], Any]:
         """As for an Executable, but `constants` gives those on a call's device, and `Memory.run` takes the result."""
 

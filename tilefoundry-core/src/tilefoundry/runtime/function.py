@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -11,15 +13,19 @@ import numpy as np
 from tilefoundry.ir.hir.signature import Signature
 from tilefoundry.ir.types.dim import DimVar, evaluate_dim
 from tilefoundry.ir.types.tensor import TensorType, Type, flatten, nest_like, tensor_leaves
+from tilefoundry.package import Checkpoint
 from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.binary import Binary
 from tilefoundry.runtime.memory import DENSE, HostMemory, Memory, usable_copy
+from tilefoundry.runtime.profiling import Profiled, Setup
+from tilefoundry.runtime.recorder import Recorder, zeros
 from tilefoundry.runtime.results import allocator
 from tilefoundry.runtime.views import View, check_destination, may_overlap, overlap, start_together
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError
 
 _MOST_FRAMES = 256
+Diagnostics: TypeAlias = Callable[[], Sequence[tuple[Binary, tuple[Checkpoint, ...]]]]
 
 
 @attrs.frozen
@@ -32,7 +38,7 @@ class _Frame:
     invocations: dict[tuple[int, ...], Any]  # by the results that are updated in place
 
 
-class CompiledFunction:
+class CompiledFunction(Profiled):
     """One function of a RuntimeModule. It may be called from several threads at once."""
 
     def __init__(
@@ -42,7 +48,10 @@ class CompiledFunction:
         binaries: Sequence[Binary],
         source: str,
         kernels: tuple[KernelRecord, ...],
+        setup: Setup,
+        diagnostics: Diagnostics,
     ) -> None:
+        self._setup, self._diagnostics = setup, diagnostics
         self.source = source
         self.kernels = kernels
         self.executables = tuple(binary.executable for binary in binaries)
@@ -76,6 +85,42 @@ class CompiledFunction:
     def synchronize(self) -> None:
         for executable in self.executables:
             executable.synchronize()
+
+    @contextmanager
+    def _rehearse(self, args: list[Any]) -> Iterator[tuple[Mapping[DimVar, int], Callable[[Recorder], None]]]:
+        with self._open(args) as memory:
+            given = self._signature.arrays(args, memory.view)
+            frame = self._frame(given)
+            views = [view if memory.can_use(view) else usable_copy(memory, view) for view in given]
+            views += [zeros(memory, math.prod(shape), dtype) for _, shape, dtype in frame.results]
+            values = {**frame.sizes, **frame.binary.flags(())}
+            yield frame.sizes, lambda recorder: recorder.run(frame.binary, values, memory, views)
+
+    def _checkpoints(self, args: Sequence[Any]) -> list[tuple[Checkpoint, Array]]:
+        if not (versions := self._diagnostics()):
+            raise ArgumentError(
+                f"{self._signature.name} has no checkpoints",
+                fix="compile it with CompilerOptions(checkpoints=True), or `compile --checkpoints`",
+            )
+        values = self._signature.arrange(args, {})
+        with versions[0][0].open(values) as memory:
+            given = self._signature.arrays(values, memory.view)
+            sizes = self._signature.bind([(view.shape, view.dtype) for view in given])
+            served = ((*version, version[0].version.values(sizes)) for version in versions)
+            binary, checkpoints, own = next(each for each in served if each[2] is not None)
+            assert own is not None
+            arrays = [
+                np.empty([evaluate_dim(size, own) for size in each.tensor.shape], each.tensor.dtype.numpy)
+                for each in checkpoints
+            ]
+            views = [view if memory.can_use(view) else usable_copy(memory, view) for view in given]
+            results = [each if memory.can_use(each) else memory.temporary(each.shape, each.dtype) for each in arrays]
+            memory.run(binary.specialize({**own, **binary.flags(())}), views + results)
+            for array, result in zip(arrays, results, strict=True):
+                if array is not result:
+                    memory.copy(array, result)
+        binary.executable.synchronize()
+        return list(zip(checkpoints, arrays, strict=True))
 
     def _call(self, args: list[Any], out: Any) -> Any:
         outs = self._outs(out)
@@ -164,5 +209,4 @@ def _run_into(targets: Sequence[View | None], views: list[View], frame: _Frame, 
 
 
 def _invocation(frame: _Frame, in_place: tuple[int, ...]) -> Any:
-    flags = {donation.flag: int(number in in_place) for number, donation in frame.binary.donations.items()}
-    return frame.binary.specialize({**frame.sizes, **flags})
+    return frame.binary.specialize({**frame.sizes, **frame.binary.flags(in_place)})

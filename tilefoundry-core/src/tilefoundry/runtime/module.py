@@ -1,38 +1,58 @@
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tilefoundry.ir.core.module import Module, ModuleFunction, bind_member, entry_of, is_module_tuple, members_of
 from tilefoundry.ir.core.services import Resource
+from tilefoundry.package import Checkpoint, CompiledPackage
 from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.constants import ModuleState
 from tilefoundry.runtime.executable import DeviceExecutable, Executable
 from tilefoundry.runtime.function import CompiledFunction
 from tilefoundry.runtime.procedure import CompiledProcedure
+from tilefoundry.runtime.profile import Profile
 from tilefoundry.runtime.specializing import SpecializingFunction
+from tilefoundry.target import Target
+from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError
 
 if TYPE_CHECKING:
     from tilefoundry.schedule.partition import PhysicalTransfer
 
 Compiled: TypeAlias = CompiledFunction | CompiledProcedure | SpecializingFunction
-# The driver's part: it compiles a function, given the constants that the module's other functions have made.
-Compiler: TypeAlias = Callable[[ModuleFunction, ModuleState], Compiled]
+
+
+class Supplier(Protocol):
+    """The driver's part: it has a module's code, or can make it."""
+
+    @property
+    def plan(self) -> Any: ...
+
+    def compiled(self, function: ModuleFunction, shared: ModuleState) -> Compiled:
+        """`shared` has the constants that the module's other functions have made."""
+
+    def loaded(self, module: Module, resource: Resource) -> Module: ...
+
+    def package(self, module: Module, targets: Sequence[Any], functions: Sequence[str] | None) -> CompiledPackage: ...
+
+    def save(self, package: CompiledPackage, path: str | os.PathLike[str]) -> None: ...
 
 
 class RuntimeModule:
     """A compiled Module, with the same functions, children and methods.
 
-    The entry is compiled at once, and any other function when it is first used. `plan` is what `compile` was given.
+    The entry is compiled at once, and any other function when it is first used. `plan` is what `compile` was given;
+    from a package, it is that plan's JSON data.
     """
 
-    def __init__(self, module: Module, compiler: Compiler, constants: ModuleState, plan: Any) -> None:
-        self.name, self.plan = module.name, plan
+    def __init__(self, module: Module, supplier: Supplier, constants: ModuleState) -> None:
+        self.name, self.plan = module.name, supplier.plan
         self._module = module
-        self._compiler = compiler
+        self._supplier = supplier
         self._constants = constants
         self._members = _Members(self)
         self._compiled: dict[Any, Compiled] = {}
@@ -66,7 +86,24 @@ class RuntimeModule:
 
     def load(self, resource: Resource) -> RuntimeModule:
         """A new RuntimeModule whose weights are bound, and packed for its kernels."""
-        return start(self._module.load(resource), self._compiler, self.plan)
+        return start(self._supplier.loaded(self._module, resource), self._supplier)
+
+    def profile(self, /, *args: Any, repeats: int | None = None, **named: Any) -> Profile:
+        """Time the entry's kernels and exchanges on these arguments. Each compiled function has this method too."""
+        return self._entry().profile(*args, repeats=repeats, **named)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        targets: Sequence[Target | str] = (),
+        functions: Sequence[str] | None = None,
+    ) -> None:
+        """Write a package, with the weights if they are bound. `tilefoundry.load` reads it back.
+
+        It has code for `targets` too. `functions` names those to keep besides the entry, as in `child.function`.
+        """
+        self._supplier.save(self._supplier.package(self._module, targets, functions), path)
 
     def synchronize(self) -> None:
         """Wait for the calls that have been made. On an asynchronous device, their errors are raised here."""
@@ -85,12 +122,12 @@ class RuntimeModule:
     def _compile(self, function: ModuleFunction) -> Compiled:
         with self._lock:
             if function.function not in self._compiled:
-                self._compiled[function.function] = self._compiler(function, self._constants)
+                self._compiled[function.function] = self._supplier.compiled(function, self._constants)
             return self._compiled[function.function]
 
 
-def start(module: Module, compiler: Compiler, plan: Any) -> RuntimeModule:
-    runtime = RuntimeModule(module, compiler, ModuleState(), plan)
+def start(module: Module, supplier: Supplier) -> RuntimeModule:
+    runtime = RuntimeModule(module, supplier, ModuleState())
     if entry_of(module):
         runtime._entry()
     return runtime
@@ -98,9 +135,29 @@ def start(module: Module, compiler: Compiler, plan: Any) -> RuntimeModule:
 
 def executables_of(compiled: RuntimeModule | Compiled) -> tuple[Executable | DeviceExecutable, ...]:
     """What the loader gave for each version of a compiled function, or of a module's entry."""
+    return _function(compiled).executables
+
+
+def package_of(runtime: RuntimeModule) -> CompiledPackage:
+    """What `save` would write."""
+    if not isinstance(runtime, RuntimeModule):
+        raise ArgumentError(f"{runtime!r} is not a compiled module", fix="pass the result of compile")
+    return runtime._supplier.package(runtime._module, (), None)
+
+
+def checkpoint_values(compiled: RuntimeModule | Compiled, /, *args: Any) -> list[tuple[Checkpoint, Array]]:
+    """What each op gives on these arguments, in a function or a module's entry that was compiled with checkpoints."""
+    function = _function(compiled)
+    function = function._for_call(args, {}) if isinstance(function, SpecializingFunction) else function
+    if not isinstance(function, CompiledFunction):
+        raise ArgumentError(f"{compiled!r} is a @prim_func, which has no checkpoints")
+    return function._checkpoints(args)
+
+
+def _function(compiled: RuntimeModule | Compiled) -> Compiled:
     if not isinstance(compiled, RuntimeModule | Compiled):
         raise ArgumentError(f"{compiled!r} is not compiled", fix="pass the result of compile, or one of its functions")
-    return (compiled._entry() if isinstance(compiled, RuntimeModule) else compiled).executables
+    return compiled._entry() if isinstance(compiled, RuntimeModule) else compiled
 
 
 def bytes_sent(compiled: RuntimeModule | Compiled) -> int:
@@ -149,6 +206,6 @@ class _Members(Mapping[str, Any]):
             return owner._compile(member)
         if isinstance(member, Module):
             if member not in self._children:
-                self._children[member] = RuntimeModule(member, owner._compiler, owner._constants, owner.plan)
+                self._children[member] = RuntimeModule(member, owner._supplier, owner._constants)
             return self._children[member]
         return tuple(map(self._convert, member)) if is_module_tuple(member) else member

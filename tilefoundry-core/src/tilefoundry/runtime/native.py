@@ -23,7 +23,10 @@ def foreign_interface(declarations: str) -> Any:
             return Path(ffi.compile(folder)).read_bytes()
 
     names: dict[str, Any] = {}
-    exec(cached(["cffi", cffi.__version__, declarations], precompile), names)
+    try:
+        exec(cached(["cffi", cffi.__version__, declarations], precompile), names)
+    except CompileError:  # a machine that only runs packages may have nowhere to keep a cache
+        exec(precompile(), names)
     return names["ffi"]
 
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tilefoundry.ir.hir.signature import Signature
+from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.binary import Binary
 from tilefoundry.runtime.constants import PerDevice
 from tilefoundry.runtime.memory import Memory, usable_copy
+from tilefoundry.runtime.profiling import Profiled, Setup
+from tilefoundry.runtime.recorder import Recorder
 from tilefoundry.runtime.views import View, check_destination, flat_part, may_overlap, overlap
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError
@@ -21,7 +25,7 @@ from tilefoundry.utils.errors import ArgumentError
 _MOST_INVOCATIONS = 256
 
 
-class CompiledProcedure:
+class CompiledProcedure(Profiled):
     """It writes into the arguments named in `written`, and returns None. What it only reads, it reads as it was.
 
     `names` has every parameter in order, and `weights` those that were bound at load.
@@ -36,7 +40,9 @@ class CompiledProcedure:
         binary: Binary,
         source: str,
         kernels: tuple[KernelRecord, ...],
+        setup: Setup,
     ) -> None:
+        self._setup = setup
         self.source, self.kernels, self.synchronize = source, kernels, binary.executable.synchronize
         self.executables = (binary.executable,)
         self._signature, self._names, self._written, self._binary = signature, names, written, binary
@@ -68,6 +74,23 @@ class CompiledProcedure:
             for name, target in targets.items():
                 if usable[name] is not target:
                     memory.copy(target, usable[name])
+
+    @contextmanager
+    def _rehearse(self, args: list[Any]) -> Iterator[tuple[Mapping[DimVar, int], Callable[[Recorder], None]]]:
+        """Each run gets fresh copies of the destinations, which may be read too."""
+        with self._binary.open(args) as memory:
+            views = self._signature.arrays(args, memory.view)
+            sizes = self._signature.bind([(view.shape, view.dtype) for view in views])
+            given = {param.name: view for param, view in zip(self._signature.params, views, strict=True)}
+            usable = dict(zip(self._weight_names, self._weights(memory), strict=True))
+            usable |= {name: usable_copy(memory, view) for name, view in given.items()}
+
+            def call(recorder: Recorder) -> None:
+                for name in self._written:
+                    memory.copy(usable[name], given[name])
+                recorder.run(self._binary, sizes, memory, [usable[name] for name in self._names])
+
+            yield sizes, call
 
     def _invocation(self, key: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]) -> Any:
         if (invocation := self._invocations.get(key)) is None:

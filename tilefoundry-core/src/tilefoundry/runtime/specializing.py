@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tilefoundry.ir.hir.signature import Signature
@@ -12,6 +12,7 @@ from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.executable import DeviceExecutable, Executable
 from tilefoundry.runtime.function import CompiledFunction
 from tilefoundry.runtime.procedure import CompiledProcedure
+from tilefoundry.runtime.profile import Profile
 
 _MOST_SHAPES = 256
 
@@ -34,12 +35,17 @@ class SpecializingFunction:
         return repr(self._latest)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
-        signature = self._signature
         takes_out = isinstance(self._latest, CompiledFunction)
         given = {name: value for name, value in named.items() if not (takes_out and name == "out")}
-        arrays = signature.arrays(signature.arrange(args, given))
-        compiled = self._latest = self._for(signature.bind([(array.shape, array.dtype) for array in arrays]))
-        return compiled(*args, **named)
+        return self._for_call(args, given)(*args, **named)
+
+    def profile(self, /, *args: Any, repeats: int | None = None, **named: Any) -> Profile:
+        return self._for_call(args, named).profile(*args, repeats=repeats, **named)
+
+    def _for_call(self, args: Sequence[Any], named: Mapping[str, Any]) -> CompiledFunction | CompiledProcedure:
+        arrays = self._signature.arrays(self._signature.arrange(args, named))
+        compiled = self._latest = self._for(self._signature.bind([(array.shape, array.dtype) for array in arrays]))
+        return compiled
 
     @property
     def source(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -56,7 +57,7 @@ class Target:
     def documents_for(cls, device: object, schema: str, what: str) -> tuple[Architecture, Device]:
         """A device, given as itself, its ID or its path, with its first architecture. `what` describes the `schema`."""
         if not isinstance(device, str | os.PathLike | Device):
-            example = _backend(cls.backend).default_device
+            example = backend_named(cls.backend).default_device
             raise TargetError(f"a device is an ID or a path, not {device!r}", fix=f"write {cls.__name__}({example!r})")
         document = device if isinstance(device, Device) else find_document(device, Device)
         if document.schema != schema:
@@ -114,6 +115,23 @@ class Target:
         """What keeps code for this target from running on this machine, if anything does."""
         return None
 
+    @property
+    def preference(self) -> int:
+        """Of a package's targets that can run here, the one with the highest is used."""
+        return 0
+
+    def settings(self) -> dict[str, Any]:
+        """What a package keeps besides the documents, as JSON data: by default, the subclass's own fields."""
+        shared = attrs.fields_dict(Target)
+        return {each.alias: getattr(self, each.name) for each in attrs.fields(type(self)) if each.name not in shared}
+
+    @classmethod
+    def restored(cls, architecture: Architecture, device: Device, settings: Mapping[str, Any]) -> Self:
+        """The target to load a package's code with. It raises TargetError if the `settings` rule this machine out."""
+        target = cls.__new__(cls)
+        getattr(target, "__attrs_init__", target.__init__)(architecture, device, **settings)  # type: ignore[misc]
+        return target
+
 
 def resolve_target(target: Target | str | None = None) -> Target:
     """The Target that `"backend"` or `"backend:device"` names. None names the host."""
@@ -122,7 +140,7 @@ def resolve_target(target: Target | str | None = None) -> Target:
     if target is not None and not isinstance(target, str):
         raise TargetError(f"a target is a Target or a string, not {target!r}", fix=describe_backends())
     name, _, device = (target or "").partition(":")
-    backend = _host_backend() if target is None else _backend(name)
+    backend = _host_backend() if target is None else backend_named(name)
     resolved: Target = backend.target_type.for_device(device or backend.default_device)
     return resolved
 
@@ -135,7 +153,7 @@ def describe_backends() -> str:
     return f"{installed}{broken}. A backend is a distribution of its own, named tilefoundry-<backend>"
 
 
-def _backend(name: str) -> Backend:
+def backend_named(name: str) -> Backend:
     backend: Backend | None = current_manager().registry("backend").find(name)
     if backend is not None:
         return backend
@@ -152,4 +170,4 @@ def _host_backend() -> Backend:
     if len(hosts) != 1:
         count = "no backend is" if not hosts else "several backends are"
         raise TargetError(f"no target was given, and {count} the host", fix=f"name a target; {describe_backends()}")
-    return _backend(hosts[0].name)
+    return backend_named(hosts[0].name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import linecache
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -21,6 +22,10 @@ class Span:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def file_name(self) -> str:
+        return os.path.basename(self.file).strip("<>")
 
     def excerpt(self) -> str:
         """The position, the line and a caret under the stretch."""
@@ -77,6 +82,10 @@ class TargetError(TileFoundryError):
 
 class CompileError(TileFoundryError):
     """A valid program cannot be compiled for the target."""
+
+
+class PackageError(TileFoundryError):
+    """A package cannot be written, is damaged, or is not for this machine or this release."""
 
 
 class InternalError(TileFoundryError):

@@ -8,6 +8,7 @@ from tilefoundry.codegen import Linkable, Linked
 from tilefoundry.codegen.toolchain import find_compiler
 from tilefoundry.utils.errors import TargetError
 from tilefoundry_cpu.codegen.generator import RUNTIME, runtime_headers
+from tilefoundry_cpu.host import machine
 from tilefoundry_cpu.target import CpuTarget
 
 # No fast-math, and no fused multiply-add but those that the source asks for. Arenas hold every dtype in turn.
@@ -23,10 +24,12 @@ def compiler_flags(target: CpuTarget) -> list[str]:
 
 
 def link(unit: Linkable, target: CpuTarget) -> Linked:
-    reason = target.why_not_runnable() or (os.name != "posix" and "the CPU backend needs a POSIX system, such as WSL")
-    if reason:
+    if os.name != "posix":
+        raise TargetError(f"code for {target} cannot run here: the CPU backend needs a POSIX system, such as WSL")
+    if (wanted := target.architecture["isa.machine"]) not in ("any", machine()):
         raise TargetError(
-            f"code for {target} cannot run here: {reason}", fix="leave out isa, to get the best one that can"
+            f"code for {target} cannot run here, nor be built: this CPU lacks {wanted}",
+            fix="leave out isa, to get the best one that can",
         )
     compiler = find_compiler()
     pool = Linkable((RUNTIME / "pool.c").read_text(encoding="utf-8"), {"tf_call.h": runtime_headers()["tf_call.h"]})

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from tilefoundry.codegen import Linked
-from tilefoundry.ir.tir.prim_function import PrimFunction
-from tilefoundry.runtime import Memory, executables_of
+from tilefoundry.runtime import HostFunction, Memory, executables_of
 from tilefoundry.utils.errors import ArgumentError
 from tilefoundry_cuda.runtime.program import Program, Schedule
 
@@ -45,7 +44,7 @@ class CudaExecutable:
         self.program = Program(self.binaries.host)
 
     def bind(
-        self, host: PrimFunction, constants: Callable[[Memory], Sequence[Any]]
+        self, host: HostFunction, constants: Callable[[Memory], Sequence[Any]]
     ) -> Callable[[Mapping[Any, int]], Invocation]:
         def specialize(values: Mapping[Any, int]) -> Invocation:
             scalars = [int(values[name]) for name in host.scalars]

@@ -12,9 +12,8 @@ import numpy as np
 
 from tilefoundry.codegen import Linked
 from tilefoundry.ir.tir.memory import Buffer
-from tilefoundry.ir.tir.prim_function import PrimFunction
 from tilefoundry.ir.types import DType
-from tilefoundry.runtime import DeviceExecutable, HostMemory, Memory, executables_of
+from tilefoundry.runtime import ClockKind, DeviceExecutable, HostFunction, HostMemory, Memory, executables_of
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError, IndexRangeError, TargetError
 from tilefoundry_trn import sdk
@@ -34,12 +33,21 @@ class _Staging(HostMemory):
         return _Staging()
 
 
+class _TimelineClock:
+    kind = ClockKind.MODELLED
+
+    def time(self, memory: Memory, invocation: Any, views: Sequence[Any]) -> float:
+        kernel = invocation(memory, views)
+        return float(kernel.timeline.total_ns) if kernel else 0.0
+
+
 class NkiExecutable:
     def __init__(self, linked: Linked, target: TrnTarget, emulate: bool) -> None:
         self._source, self._target, self._emulate = linked.binaries[SOURCE_NAME].decode(), target, emulate
         self._interface = Interface.from_json(linked.binaries[INTERFACE_NAME])
         self._module: ModuleType | None = None
         self._lock = threading.Lock()
+        self.clock = _TimelineClock() if emulate else None
 
     def has_device(self) -> bool:
         return self._emulate or sdk.why_unusable() is None
@@ -53,7 +61,7 @@ class NkiExecutable:
         return _Staging(tensors)
 
     def bind(
-        self, host: PrimFunction, constants: Callable[[Memory], Sequence[Any]]
+        self, host: HostFunction, constants: Callable[[Memory], Sequence[Any]]
     ) -> Callable[[Mapping[Any, int]], Any]:
         return lambda values: lambda memory, arrays: self._run(host, [*arrays, *constants(memory)])
 
@@ -72,11 +80,14 @@ class NkiExecutable:
             self._module = self._module or sdk.imported(self._source)
         return getattr(self._module, name)
 
-    def _run(self, host: PrimFunction, arrays: Sequence[Array]) -> None:
-        """Nothing of the caller's changes until the kernel has finished, and is known to have met no bad index."""
+    def _run(self, host: HostFunction, arrays: Sequence[Array]) -> Any:
+        """Nothing of the caller's changes until the kernel has finished, and is known to have met no bad index.
+
+        It returns the kernel, if there was one to run.
+        """
         entry = self._interface.entries[host.name]
         if not entry.returns:
-            return
+            return None
         given = [
             _as_held(arrays[n], host.buffers[n]).copy() if n in entry.returns else _as_held(arrays[n], host.buffers[n])
             for n in entry.takes
@@ -95,6 +106,7 @@ class NkiExecutable:
             target[...] = (result if host.buffers[number].dtype is DType.i64 else result.view(target.dtype)).reshape(
                 target.shape
             )
+        return self._kernel(host.name)
 
 
 def _as_held(array: Array, buffer: Buffer) -> Array:

@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-
 import attrs
 
-from tilefoundry.ir.types.dim import DimVar, dim_vars, evaluate_dim
 from tilefoundry.passes.distribute.stages import Compute, Stage, StagedProgram, Value
 from tilefoundry.utils.graph import postorder, unique
-
-_ALIGNMENT = 256  # bytes, which suit every backend's kernels
 
 
 @attrs.frozen
@@ -52,24 +46,14 @@ class Homes:
         self.in_arena = [
             value for value, owner in self.owner.items() if owner in self._first and owner not in program.results
         ]
-        self.dim_vars = dim_vars(size for value in self.in_arena for size in value.shape)
 
-    def place(self, sizes: Mapping[DimVar, int]) -> tuple[dict[Value, int], int]:
-        """The address of each value in the arena, which is the same on every unit; and the arena's bytes."""
-        starts: dict[Value, int] = {}
+    def blocks(self) -> list[tuple[list[Value], int, int]]:
+        """The arena's values by the memory that they share, each with its first and last ticks, in order."""
+        sharing: dict[Value, list[Value]] = {}
         for value in self.in_arena:
-            starts[self.owner[value]] = min(starts.get(self.owner[value], self._first[value]), self._first[value])
-        addresses: dict[Value, int] = {}
-        busy: list[tuple[int, int, int]] = []
-        end = 0
-        for owner in sorted(starts, key=starts.__getitem__):
-            busy = sorted(each for each in busy if each[2] >= starts[owner])
-            size, address = -(-_most_bytes(owner, sizes) // _ALIGNMENT) * _ALIGNMENT, 0
-            for start, stop, _ in busy:
-                address = stop if address + size > start and address < stop else address
-            busy.append((address, address + size, self._last[owner]))
-            addresses[owner], end = address, max(end, address + size)
-        return {value: addresses[self.owner[value]] for value in self.in_arena}, end
+            sharing.setdefault(self.owner[value], []).append(value)
+        found = [(own, min(self._first[each] for each in own), self._last[owner]) for owner, own in sharing.items()]
+        return sorted(found, key=lambda block: block[1])
 
     def _reads(self, stage: Stage) -> tuple[Value, ...]:
         constants = self._program.constants
@@ -100,11 +84,3 @@ class Homes:
                     self.donations |= {owner: root} if owner in program.results else {}
                 elif root not in moved or owner not in program.results:
                     self.owner[root] = owner
-
-
-def _most_bytes(value: Value, sizes: Mapping[DimVar, int]) -> int:
-    own = (
-        evaluate_dim(size, sizes) if each is None else each.longest
-        for each, size in zip(value.boxes, value.shape, strict=True)
-    )
-    return math.prod(own) * max(value.terms, 1) * value.dtype.bytes

@@ -19,7 +19,7 @@ from tilefoundry.ir.types.shard import Partial
 from tilefoundry.schedule.partition.exchange import TensorRegion
 from tilefoundry.schedule.partition.program import Role, Site, SiteGraph
 from tilefoundry.schedule.partition.repeats import kernels_of
-from tilefoundry.schedule.partition.routes import Phase, route
+from tilefoundry.schedule.partition.routes import Leg, Phase, route
 from tilefoundry.schedule.partition.tilings import Tiling
 from tilefoundry.schedule.partition.units import Boxes
 
@@ -83,6 +83,10 @@ Instruction: TypeAlias = Compute | Copy
 
 @attrs.frozen
 class Delivery:
+    """One phase of a collective, on what the site named `tensor` made."""
+
+    tensor: str
+    leg: Leg
     phase: Phase
     source: Value
     target: Value
@@ -171,11 +175,11 @@ class StagedProgram:
             value = self._values[source]
             for leg in route(self.units, source.pattern.tensor, have, need, self._worth):
                 for phase in leg.phases:
-                    value = self._deliver(phase, value)
+                    value = self._deliver(source.node.name, leg, phase, value)
             self._fetched[reader, number] = value
         return self._fetched[reader, number]
 
-    def _deliver(self, phase: Phase, source: Value) -> Value:
+    def _deliver(self, tensor: str, leg: Leg, phase: Phase, source: Value) -> Value:
         have = phase.have
         if source not in self._made_in or source.dtype is not have.dtype_of(phase.tensor):
             source = self._copy(source, have.boxes, have.dtype_of(phase.tensor))
@@ -183,7 +187,7 @@ class StagedProgram:
             self.stages.append(Stage())
         terms = self.units.size_of(have.partial) * bool(have.partial)
         target = Value(f"{source}_{'terms' if terms else 'moved'}", source.shape, source.dtype, phase.need, terms)
-        self.stages[-1].deliveries.append(Delivery(phase, source, target))
+        self.stages[-1].deliveries.append(Delivery(tensor, leg, phase, source, target))
         self._made_in[target] = self.stages[-1]
         if not terms:
             return target

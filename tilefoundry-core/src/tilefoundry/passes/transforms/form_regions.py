@@ -7,7 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 import attrs
 
 from tilefoundry.fusion import fuse, prepare
+from tilefoundry.fusion.attention import recognize_attention
+from tilefoundry.fusion.graph import Origin
+from tilefoundry.fusion.prepare import translate
+from tilefoundry.fusion.provenance import fuse_with_origins, inputs_in, makers_in
 from tilefoundry.fusion.regions import FusedFunction, Region, SequentialRegion, Step, region_names
+from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.passes.pass_base import Pass, PassContext
 from tilefoundry.planning.decisions import Decisions
@@ -15,8 +20,15 @@ from tilefoundry.printer import print_part
 
 
 def form_regions(function: Function, context: PassContext) -> FusedFunction:
-    graph = prepare(function, context.sizes, weights_bound=context.weights_bound, assumed=context.assumed)
-    return fuse(graph, may_reorder=context.decisions == Decisions())
+    may_reorder = context.decisions == Decisions()
+    if not context.is_profiled:
+        graph = prepare(function, context.sizes, weights_bound=context.weights_bound, assumed=context.assumed)
+        return fuse(graph, may_reorder=may_reorder)
+    log: list[Origin] = []
+    graph = translate(function, Version(context.sizes, context.assumed), context.weights_bound, log)
+    inputs = inputs_in(graph)
+    recognize_attention(graph)
+    return fuse_with_origins(graph, inputs, makers_in(log).get, may_reorder=may_reorder)
 
 
 def show_regions(fused: FusedFunction, notes: Callable[[Region], Iterable[str]] = lambda region: ()) -> str:

@@ -34,6 +34,8 @@ _PREFIXES = {
 def lower_regions(planned: PlannedFunction, context: PassContext) -> LoweredFunction:
     assembler = _Assembler(planned, context)
     entries = [assembler.entry(each, f"entry{number or ''}") for number, each in enumerate(planned.entries)]
+    probes = (each for own in planned.probes for each in own)
+    entries += [assembler.entry(each, f"probe{number}") for number, each in enumerate(probes)]
     kernels = tuple(kernel for _, lowering in assembler.lowered.values() for kernel in lowering.kernels)
     tir = TirModule(
         kernels,
@@ -51,12 +53,12 @@ class _Assembler:
         self.facts = context.target.as_facts(TileFacts)
         self.fresh_name, self.names = Names(), region_names(planned.fused)
         self.lowered: dict[Region, tuple[str, Lowering]] = {}
-        self.prepared: dict[Hashable, Storage] = {}
         self.load_hosts: dict[Hashable, PrimFunction] = {}
 
     def entry(self, fused: FusedFunction, name: str) -> LoweredFunction:
         """Its module has only its own host function."""
         self.buffers: dict[Storage, Buffer] = {}
+        self.prepared: dict[Hashable, Storage] = {}
         self.load_steps: list[LoadStep] = []
         for step in fused.preparation:
             self._at_load(step.region, step.region.operands, self._lower(step.region).host.finish(), step.slots)

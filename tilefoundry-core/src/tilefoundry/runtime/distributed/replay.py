@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from tilefoundry.ir.structured import Combiner
-from tilefoundry.ir.types.shard import Partial
-from tilefoundry.passes.distribute.homes import Homes
-from tilefoundry.passes.distribute.stages import StagedProgram, Value
-from tilefoundry.runtime.distributed.unit import Placed, Sizes, Unit, shape_at, view_of
+from tilefoundry.package import CompiledTensor
+from tilefoundry.package.units import Passed, UnitProgram
+from tilefoundry.runtime.distributed.exchanges import exchange_step
+from tilefoundry.runtime.distributed.layout import Placed, Sizes, shape_at, view_of
+from tilefoundry.runtime.distributed.unit import Unit
+from tilefoundry.runtime.executable import ClockKind
+from tilefoundry.runtime.recorder import Recorder
 from tilefoundry.schedule import PlanVerificationError
-from tilefoundry.schedule.partition.exchange import AddressRegion, PhysicalTransfer, TensorRegion
-from tilefoundry.schedule.partition.tilings import Tiling
+from tilefoundry.schedule.partition.exchange import AddressRegion, PhysicalTransfer
 from tilefoundry.utils.arrays import Array
 
 _GARBAGE = 0xFF  # NaN in every float type, and -1 as an index
@@ -43,55 +47,59 @@ def replay(transfers: Sequence[PhysicalTransfer], arenas: Sequence[Array], fille
 class Replay:
     """A call takes and gives whole tensors, whatever their layouts."""
 
-    def __init__(self, program: StagedProgram, homes: Homes, units: Sequence[Unit]) -> None:
-        self._program, self._homes, self._units = program, homes, units
+    def __init__(self, program: UnitProgram, units: Sequence[Unit]) -> None:
+        self._program, self._units = program, units
         self.bytes_sent = 0
 
-    def run(self, sizes: Sizes, in_place: tuple[int, ...], arrays: Sequence[Array]) -> None:
-        program, placed = self._program, Placed(self._program, self._homes, sizes, None)
-        count = len(program.parameters)
+    def run(
+        self, sizes: Sizes, in_place: tuple[int, ...], arrays: Sequence[Array], recorder: Recorder | None = None
+    ) -> None:
+        program, placed = self._program, Placed(self._program, sizes, None)
+        results = [program.tensors[each.tensor] for each in program.results]
         arenas, own = [], []
         for unit in self._units:
             arena, views = unit.memory(placed, sizes)
-            arena[...] = _GARBAGE
-            given = [
-                self._share(*each, unit.number, sizes) for each in zip(program.parameters.items(), arrays, strict=False)
-            ]
-            made = [np.empty(shape_at(each.shape_on(unit.number), sizes), each.dtype.numpy) for each in program.results]
+            arena[...] = 0 if recorder else _GARBAGE  # a probe may check what it is about to overwrite
+            given = [self._share(*each, unit.number, sizes) for each in zip(program.parameters, arrays, strict=False)]
+            made = [np.zeros(shape_at(each.shape_on(unit.number), sizes), each.dtype.numpy) for each in results]
             arenas.append(arena)
             own.append([*given, *made, *views])
-        kernels, sent = [unit.stages(sizes, ()) for unit in self._units], 0
-        for number, stage in enumerate(program.stages):
-            for delivery, transfers in zip(stage.deliveries, placed.transfers[number], strict=True):
-                sent += replay(transfers, arenas, self._regions(delivery.target, placed, sizes))
+        kernels, sent = [unit.stages(sizes, (), recorder) for unit in self._units], 0
+        for number in range(len(program.stages)):
+            sent += self._exchange(number, placed, sizes, arenas, recorder)
             for stages, held in zip(kernels, own, strict=True):
                 stages[number](held)
-        for at, (value, tiling) in enumerate(program.results.items(), count):
-            whole = arrays[at].reshape(shape_at(value.shape, sizes))
+        for at, (result, tensor) in enumerate(zip(program.results, results, strict=True), len(program.parameters)):
+            whole = arrays[at].reshape(shape_at(tensor.shape, sizes))
             for unit, held in zip(self._units, own, strict=True):
-                if self._combiner(tiling, unit.number) is None:
-                    whole[_window(value, unit.number, sizes)] = held[at]
+                if unit.number not in result.idle:
+                    whole[_window(tensor, unit.number, sizes)] = held[at]
         self.bytes_sent = sent
 
-    def _share(self, parameter: tuple[Value, Tiling], array: Array, unit: int, sizes: Sizes) -> Array:
-        value, tiling = parameter
-        part: Array = np.require(array[_window(value, unit, sizes)], requirements=["C", "A"])
-        combiner = self._combiner(tiling, unit)
-        return part if combiner is None else np.full_like(part, combiner.identity(value.dtype).value)  # type: ignore[attr-defined]
-
-    def _combiner(self, tiling: Tiling, unit: int) -> Combiner | None:
-        """That of a partial tensor, on a unit that has only its identity."""
-        coordinates = self._program.units.coordinates[:, unit]
-        states = (state for state, at in zip(tiling.states, coordinates, strict=True) if at)
-        return next((Combiner[each.reduction.upper()] for each in states if isinstance(each, Partial)), None)
-
-    def _regions(self, value: Value, placed: Placed, sizes: Sizes) -> list[AddressRegion]:
-        start, counts = (
-            placed.addresses[value],
-            (np.prod(shape_at(value.shape_on(each.number), sizes)) for each in self._units),
+    def _exchange(
+        self, number: int, placed: Placed, sizes: Sizes, arenas: Sequence[Array], recorder: Recorder | None
+    ) -> int:
+        stage, transfers, start = self._program.stages[number], placed.transfers[number], time.perf_counter_ns()
+        sent = sum(
+            replay(own, arenas, self._regions(delivery.target, placed, sizes))
+            for delivery, own in zip(stage.deliveries, transfers, strict=True)
         )
-        return [AddressRegion(start, start + int(count) * value.dtype.bytes) for count in counts]
+        if recorder and stage.deliveries:
+            recorder.add(exchange_step(number, stage, transfers, time.perf_counter_ns() - start, ClockKind.EMULATED))
+        return sent
+
+    def _share(self, parameter: Passed, array: Array, unit: int, sizes: Sizes) -> Array:
+        tensor = self._program.tensors[parameter.tensor]
+        part: Array = np.require(array[_window(tensor, unit, sizes)], requirements=["C", "A"])
+        if parameter.combiner and unit in parameter.idle:
+            return np.full_like(part, Combiner[parameter.combiner.upper()].identity(tensor.dtype).value)  # type: ignore[attr-defined]
+        return part
+
+    def _regions(self, position: int, placed: Placed, sizes: Sizes) -> list[AddressRegion]:
+        tensor, start = self._program.tensors[position], placed.addresses[position]
+        counts = (math.prod(shape_at(tensor.shape_on(each.number), sizes)) for each in self._units)
+        return [AddressRegion(start, start + count * tensor.dtype.bytes) for count in counts]
 
 
-def _window(value: Value, unit: int, sizes: Sizes) -> tuple[slice, ...]:
-    return TensorRegion.of(value.boxes, shape_at(value.shape, sizes), unit).window
+def _window(tensor: CompiledTensor, unit: int, sizes: Sizes) -> tuple[slice, ...]:
+    return tuple(slice(*shape_at(ends, sizes)) for ends in tensor.ranges_on(unit))
