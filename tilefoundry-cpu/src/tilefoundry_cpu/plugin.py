@@ -62,6 +62,7 @@ def tilefoundry_register_kernels(registry: Registrar) -> None:
 @hookimpl
 def tilefoundry_register_emitters(registry: Registrar) -> None:
     from tilefoundry_cpu.codegen.generator import generate
+    from tilefoundry_cpu.codegen.header import export
     from tilefoundry_cpu.codegen.linker import link
     from tilefoundry_cpu.codegen.tir import EMITTERS
     from tilefoundry_cpu.runtime.loader import load
@@ -73,3 +74,4 @@ def tilefoundry_register_emitters(registry: Registrar) -> None:
     registry.linker(CpuTarget, link)
     registry.loader(CpuTarget, load)
     registry.transport(CpuTarget, connect)
+    registry.exporter(CpuTarget, export)

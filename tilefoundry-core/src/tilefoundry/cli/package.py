@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,7 @@ def summary_of(package: CompiledPackage) -> dict[str, Any]:
         "left_out": {
             prefix + name: why for prefix, each in package.module.walk() for name, why in each.left_out.items()
         },
-        "weight_bytes": sum(math.prod(each.shape) * each.dtype.bytes for each in package.weights.values()),
+        "weight_bytes": sum(each.bytes for each in package.weights.values()),
         "profiling": package.profiling,
         "checkpoints": len(package.checkpoints),
         "emulated": package.emulated,

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import json
 import lzma
-import math
 import os
 import re
 import secrets
@@ -177,7 +176,7 @@ def read_package(path: str | os.PathLike[str]) -> CompiledPackage:
         with archive.reading("has a manifest that cannot be read"):
             package: CompiledPackage = Decoder(archive.zip.read).decode(content, CompiledPackage)
             for name, weight in package.weights.items():
-                if archive.zip.getinfo(weight.member).file_size != math.prod(weight.shape) * weight.dtype.bytes:
+                if archive.zip.getinfo(weight.member).file_size != weight.bytes:
                     raise ValueError(f"the weight {name} has the wrong size")
     except TileFoundryError:
         archive.zip.close()

@@ -98,6 +98,21 @@ class Entry:
     in_place: tuple[InPlace, ...] = ()
     profile: TileProfilePlan | None = None
 
+    def recipes(self, prefix: str) -> list[Hashable]:
+        """For each constant, a key that says how it is made, and so is the same in another entry that could share it.
+
+        `prefix` is that of the names of the entry's weights.
+        """
+        keys: list[Hashable] = [
+            {ConstantKind.WEIGHT: prefix + each.name, ConstantKind.TABLE: (each.table, each.dtype)}.get(each.kind)
+            for each in self.constants
+        ]
+        for call in self.load_calls:
+            recipe = call.work, tuple((keys[at], start) for at, start in call.operands)
+            for number, (at, _) in enumerate(call.operands):
+                keys[at] = keys[at] or (recipe, number)
+        return keys
+
 
 @attrs.frozen(eq=False)
 class Probe:

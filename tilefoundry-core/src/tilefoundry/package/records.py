@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -113,6 +114,10 @@ class Weight:
     dtype: DType
     shape: tuple[int, ...]
     member: str
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.bytes
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -60,7 +60,6 @@ class _Step:
 
     host: str
     operands: Sequence[tuple[Constant, int]]
-    work: Hashable
 
 
 def make_constants(
@@ -71,12 +70,10 @@ def make_constants(
     Those that the module has on this device are not made again, and those that it has on another are copied.
     """
     taken, place = entry.constants[: entry.host.constants], beside.place
-    steps = [
-        _Step(call.host, [(entry.constants[at], start) for at, start in call.operands], call.work)
-        for call in entry.load_calls
-    ]
-    keys = _keys(taken, steps, weights[1] if weights else "")
-    made = {constant: shared.made.setdefault(key, {}) for constant, key in keys.items()}
+    made = {
+        each: shared.made.setdefault(key, {})
+        for each, key in zip(taken, entry.recipes(weights[1] if weights else ""), strict=False)
+    }
     if missing := [constant for constant in taken if place not in made[constant]]:
         with beside.for_loading() as memory:
             kept = _one_allocation(missing, memory)
@@ -85,16 +82,17 @@ def make_constants(
                     memory.copy(kept[constant], next(iter(made[constant].values())))
                 elif constant.kind is not ConstantKind.PREPARED:
                     memory.copy(kept[constant], _fetch(constant, weights))
-            steps = _steps_for([constant for constant in missing if not made[constant]], steps)
+            steps = _steps_for([constant for constant in missing if not made[constant]], entry)
             _prepare(steps, dict(kept), memory, hosts, weights)
         for constant, view in kept.items():
             made[constant][place] = view
     return [made[constant][place] for constant in taken]
 
 
-def _steps_for(constants: Sequence[Constant], load_steps: Sequence[_Step]) -> list[_Step]:
+def _steps_for(constants: Sequence[Constant], entry: Entry) -> list[_Step]:
     wanted, steps = set(constants), []
-    for step in reversed(load_steps):
+    for call in reversed(entry.load_calls):
+        step = _Step(call.host, [(entry.constants[at], start) for at, start in call.operands])
         if any(each in wanted and each.kind is ConstantKind.PREPARED for each, _ in step.operands):
             wanted.update(each for each, _ in step.operands)
             steps.append(step)
@@ -130,21 +128,6 @@ def _passing(constant: Constant, memory: Memory, weights: tuple[Resource, str] |
 
 def _rest(view: View, start: int) -> View:
     return flat_part(view, start * view.dtype.itemsize, max(view.size - start, 0), view.dtype)
-
-
-def _keys(taken: Sequence[Constant], steps: Sequence[_Step], prefix: str) -> dict[Constant, Hashable]:
-    """For each constant, a key that says how it is made, and so is the same in another function."""
-    keys: dict[Constant, Any] = {}
-
-    def known(each: Constant) -> Hashable:
-        if each.kind is ConstantKind.PREPARED:
-            return keys.get(each)
-        return prefix + each.name if each.table is None else (each.table, each.dtype)
-
-    for step in steps:
-        recipe = step.work, tuple((known(each), start) for each, start in step.operands)
-        keys |= {each: known(each) or (recipe, number) for number, (each, _) in enumerate(step.operands)}
-    return {each: known(each) for each in taken}
 
 
 def _one_allocation(constants: Sequence[Constant], memory: Memory) -> dict[Constant, View]:

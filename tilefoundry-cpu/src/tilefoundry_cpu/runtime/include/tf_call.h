@@ -1,4 +1,5 @@
-/* How Python, generated code and the thread pool call each other. The loader reads these declarations too. */
+/* How Python, generated code and the thread pool call each other. The loader reads these declarations too.
+ * Saved packages hold code that was built against them, so `tf_call` may only grow, and only at its end. */
 #pragma once
 #include <stdint.h>
 
