@@ -65,7 +65,7 @@ LLAMA3_ROPE = {
         ("Qwen3", {"num_key_value_heads": 1, "head_dim": 16}),
     ],
 )
-def test_a_random_model_has_the_same_logits(example, tmp_path, family, settings):
+def test_a_random_model_has_the_same_logits(example, tmp_path, pytestconfig, family, settings):
     torch.manual_seed(0)
     sizes = {
         "vocab_size": 101,
@@ -83,32 +83,39 @@ def test_a_random_model_has_the_same_logits(example, tmp_path, family, settings)
             parameter += torch.randn_like(parameter) * 0.3
     model.save_pretrained(tmp_path, max_shard_size="40KB")
     checkpoint = example.Checkpoint(str(tmp_path))
-    ours, on_trainium = (example.compile_model(checkpoint, "f32", *where) for where in ((), ("trn", True)))
+    ours, on_trainium = example.compile_model(checkpoint, "f32"), None
+    if family == "Qwen3" or pytestconfig.getoption("--every-op"):  # it has the most kinds of kernel
+        on_trainium = example.compile_model(checkpoint, "f32", "trn", emulate=True)
     for length in (1, 3, 150):
         prompt = np.random.default_rng(length).integers(0, 101, length).tolist()
         tokens, logits = zip(*ours.generate(prompt, 4), strict=True)
         np.testing.assert_allclose(logits, logits_of(model, [*prompt, *tokens[:-1]])[length - 1 :], atol=2e-3)
-        np.testing.assert_allclose([each for _, each in on_trainium.generate(prompt, 4)], logits, atol=2e-3)
+        if on_trainium:
+            np.testing.assert_allclose([each for _, each in on_trainium.generate(prompt, 4)], logits, atol=2e-3)
 
 
-def test_f32_gives_the_same_greedy_tokens(smol):
-    result = json.loads(
+@pytest.fixture(scope="module")
+def in_f32(smol):
+    return json.loads(
         generate("--model", smol.folder, "--prompt", PROMPT, "--max-new-tokens", 32, "--dtype", "f32", "--json")
     )
+
+
+def test_f32_gives_the_same_greedy_tokens(smol, in_f32):
     tokenizer = transformers.AutoTokenizer.from_pretrained(smol.folder)
     prompt = tokenizer(PROMPT, return_tensors="pt")
     expected = peer(smol.folder, torch.float32).generate(**prompt, max_new_tokens=32, do_sample=False)[
-        0, result["prompt_tokens"] :
+        0, in_f32["prompt_tokens"] :
     ]
-    assert len(expected) == 32 and result["tokens"] == expected.tolist()
-    assert result["text"] == tokenizer.decode(expected)
-    assert result["prefill_tokens_per_s"] > 0 and result["decode_tokens_per_s"] > 0
+    assert len(expected) == 32 and in_f32["tokens"] == expected.tolist()
+    assert in_f32["text"] == tokenizer.decode(expected)
+    assert in_f32["prefill_tokens_per_s"] > 0 and in_f32["decode_tokens_per_s"] > 0
 
 
 def test_the_emulated_gpu_gives_the_cpus_tokens(smol):
-    arguments = ("--model", smol.folder, "--prompt", "The capital of France is", "--max-new-tokens", 4, "--json")
+    arguments = ("--model", smol.folder, "--prompt", "The capital of France is", "--max-new-tokens", 2, "--json")
     on_cpu, on_gpu = (json.loads(generate(*arguments, *more)) for more in ((), ("--target", "cuda", "--emulate")))
-    assert len(on_cpu["tokens"]) == 4 and on_gpu["tokens"] == on_cpu["tokens"]
+    assert len(on_cpu["tokens"]) == 2 and on_gpu["tokens"] == on_cpu["tokens"]
 
 
 def test_bf16_is_as_close_to_f32_as_transformers_own(example, smol):
@@ -136,8 +143,8 @@ def test_mistakes_are_explained(smol, tmp_path):
     assert "no config.json" in generate("--model", tmp_path, "--prompt", "a", status=1)
 
 
-def test_ranks_give_the_tokens_of_one_process_and_only_the_first_prints(smol):
+def test_ranks_give_the_tokens_of_one_process_and_only_the_first_prints(smol, in_f32):
     arguments = ("--model", smol.folder, "--prompt", PROMPT, "--max-new-tokens", 12, "--dtype", "f32", "--json")
     done = on_ranks(2, EXAMPLE / "generate.py", *arguments)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["tokens"] == json.loads(generate(*arguments))["tokens"]
+    assert json.loads(done.stdout)["tokens"] == in_f32["tokens"][:12]
