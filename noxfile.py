@@ -84,9 +84,9 @@ def fuzz_trn(session: nox.Session) -> None:
 
 @nox.session
 def library(session: nox.Session) -> None:
-    """Compare every library op with its reference: every case on the CPU, and every dtype on every backend."""
+    """Compare every op of `tf` and of the library with its reference, in every dtype on every backend."""
     session.install(*DISTRIBUTIONS, *TEST_TOOLS, "torch==2.13.0")
-    tests = ("tests/integration/test_library.py", "tests/integration/test_library_torch.py")
+    tests = [f"tests/integration/test_{name}.py" for name in ("ops", "library", "library_torch")]
     session.run("pytest", *tests, "--every-op", "--numprocesses", "auto", *session.posargs)
 
 
@@ -110,6 +110,18 @@ def docs(session: nox.Session) -> None:
 
 
 @nox.session
+def interface(session: nox.Session) -> None:
+    """Record the public interface as it is now, in tests/interface/recorded/."""
+    if session.venv_backend != "none":
+        session.install(*DISTRIBUTIONS, *TEST_TOOLS, "torch==2.13.0")
+    session.run("pytest", "tests/interface", "--refresh-interface")
+
+
+@nox.session
 def wheels(session: nox.Session) -> None:
-    """Build each distribution's wheel into dist/."""
-    session.run("python", "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", *DISTRIBUTIONS)
+    """Build each sdist, and a wheel from it, into dist/ or the folder given: `nox -s wheels -- FOLDER`."""
+    if session.venv_backend != "none":
+        session.install("uv")
+    folder = session.posargs[0] if session.posargs else "dist"
+    for distribution in DISTRIBUTIONS:
+        session.run("uv", "build", "--quiet", "--no-create-gitignore", "--out-dir", folder, distribution)
