@@ -6,15 +6,23 @@ import numpy as np
 import pytest
 
 import tilefoundry
-from tests.cuda.machines import families, with_sms
+from tests.cuda.machines import DEVICES, architectures, families, with_sms
 from tests.cuda.random_products import check_random_product, flipped
 from tests.support.programs import check, compiled, program, random_array
 from tilefoundry import CompilerOptions, DimVar, TileFoundryError
 from tilefoundry.dsl import tf
 from tilefoundry.planning import Refusal
+from tilefoundry.target import CudaTarget
 from tilefoundry_cuda.kernels.gemm.mma import MmaGemm
 
 M, N = DimVar("m", 0, 2000), DimVar("n", 0, 2000)
+
+
+def pytest_generate_tests(metafunc):
+    """`any_gpu` is the target of a family that uses no tensor cores, and so is the same on every architecture."""
+    if "any_gpu" in metafunc.fixturenames:
+        names = architectures(metafunc.config, differ=False)
+        metafunc.parametrize("any_gpu", [CudaTarget(DEVICES[name]) for name in names], ids=names)
 
 
 def tensor_family(target):
@@ -58,8 +66,8 @@ def test_a_ring_may_be_deeper_than_its_loop(target):
     check_on(tensor_family(target), with_sms(target, 1), tf.matmul, *specs, sizes=sizes)
 
 
-def test_heads_too_large_for_registers_go_to_the_general_family(target):
-    check_on("general", target, tf.attention, *[((1, 1, 9, 300), "bf16")] * 3)
+def test_heads_too_large_for_registers_go_to_the_general_family(any_gpu):
+    check_on("general", any_gpu, tf.attention, *[((1, 1, 9, 300), "bf16")] * 3)
 
 
 def test_batches_may_broadcast_and_the_depth_may_be_empty(target):
@@ -100,10 +108,10 @@ def test_an_experts_weights_are_copied_asynchronously_and_its_index_is_checked(t
 
 
 @pytest.mark.parametrize("dtype, order", [("f32", "nn"), ("f32", "tt"), ("f64", "nt"), ("i32", "tn"), ("i8", "nn")])
-def test_products_without_tensor_cores(target, dtype, order):
+def test_products_without_tensor_cores(any_gpu, dtype, order):
     left, right = (letter == "t" for letter in order)
     specs = ((68, 252) if left else (252, 68), dtype), ((124, 68) if right else (68, 124), dtype)
-    check_on("fma_gemm", with_sms(target, 1), lambda a, b: flipped(a, left) @ flipped(b, right), *specs)
+    check_on("fma_gemm", with_sms(any_gpu, 1), lambda a, b: flipped(a, left) @ flipped(b, right), *specs)
 
 
 @pytest.mark.parametrize("flip", [False, True])
@@ -117,16 +125,16 @@ def test_f32_is_multiplied_as_tf32_only_when_asked(target, flip):
 
 @pytest.mark.parametrize("flip", [False, True])
 @pytest.mark.parametrize("dtype", ["bf16", "f32"])
-def test_few_rows_read_the_right_operand_in_vectors(monkeypatch, target, dtype, flip):
+def test_few_rows_read_the_right_operand_in_vectors(monkeypatch, any_gpu, dtype, flip):
     def body(x, gate, up):
         return tf.silu(x @ flipped(gate, flip)) * (x @ flipped(up, flip))
 
     large = ((11008, 4096) if flip else (4096, 11008), dtype)
-    assert families(program(body, ((1, 4096), dtype), large, large), target) == {"few_rows_gemm"}
+    assert families(program(body, ((1, 4096), dtype), large, large), any_gpu) == {"few_rows_gemm"}
     monkeypatch.setattr(MmaGemm, "propose", lambda *_: Refusal("at this size, latency makes it as good"))
     weight = ((200, 1048) if flip else (1048, 200), dtype)
     tolerance = 0.05 if dtype == "bf16" else 1e-3
-    kernel = check_on("few_rows_gemm", target, body, ((1, 1048), dtype), weight, weight, tolerance=tolerance)
+    kernel = check_on("few_rows_gemm", any_gpu, body, ((1, 1048), dtype), weight, weight, tolerance=tolerance)
     assert "tf_move<16>" in kernel.source
 
 
@@ -173,33 +181,33 @@ def test_spelled_out_attention_keeps_its_nans_when_split(target):
 
 
 @pytest.mark.parametrize("columns", [8, 520, 4096, 40_000])
-def test_rows_of_every_length(target, columns):
+def test_rows_of_every_length(any_gpu, columns):
     def body(x, y, w):
         return x + y, tf.layer_norm(x + y, w, w), tf.softmax(x, -1)
 
-    kernel = check_on("team_row", with_sms(target, 1), body, *[((5, columns), "bf16")] * 2, ((columns,), "bf16"))
+    kernel = check_on("team_row", with_sms(any_gpu, 1), body, *[((5, columns), "bf16")] * 2, ((columns,), "bf16"))
     assert "tf_move<16>" in kernel.source
 
 
-def test_a_row_may_be_read_back_in_another_order(target):
+def test_a_row_may_be_read_back_in_another_order(any_gpu):
     def body(x):
         scaled = x / tf.reduce(x, -1, kind="abs_max")
         return scaled, scaled[:, ::-1] - tf.reduce(scaled * scaled[:, ::-1], -1)
 
-    check_on("team_row", target, body, (9, 200))
+    check_on("team_row", any_gpu, body, (9, 200))
 
 
-def test_long_reductions_are_split_along_either_axis(target):
+def test_long_reductions_are_split_along_either_axis(any_gpu):
     kernel = check(
-        target, lambda x: [tf.reduce(x, axes, kind="sum") for axes in (0, (0, 1))], (5000, 40), tolerance=1e-3
+        any_gpu, lambda x: [tf.reduce(x, axes, kind="sum") for axes in (0, (0, 1))], (5000, 40), tolerance=1e-3
     )
     assert [record.launches for record in kernel.kernels] == [2, 2]
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "u8", "i64"])
-def test_transposes_go_through_shared_memory(target, dtype):
+def test_transposes_go_through_shared_memory(any_gpu, dtype):
     specs = ((2, 8 * M, 80), dtype), ((2, 80, 8 * M), dtype)
-    check_on("transposing_map", target, lambda x, y: tf.max(flipped(x), y), *specs, sizes=({M: 1}, {M: 17}))
+    check_on("transposing_map", any_gpu, lambda x, y: tf.max(flipped(x), y), *specs, sizes=({M: 1}, {M: 17}))
 
 
 def test_misaligned_operands_of_a_large_product_are_copied_first(target):
@@ -208,16 +216,16 @@ def test_misaligned_operands_of_a_large_product_are_copied_first(target):
 
 
 @pytest.mark.parametrize("shape, axis", [((3, 20_004), 1), ((5000, 6), 0), ((40_001,), 0)])
-def test_long_running_sums_are_cut_into_parts(target, shape, axis):
-    assert check_on("team_scan", target, lambda x: tf.cumsum(x, axis), (shape, "i32")).kernels[0].launches == 2
+def test_long_running_sums_are_cut_into_parts(any_gpu, shape, axis):
+    assert check_on("team_scan", any_gpu, lambda x: tf.cumsum(x, axis), (shape, "i32")).kernels[0].launches == 2
 
 
-def test_indexed_sums_are_made_in_order(target):
+def test_indexed_sums_are_made_in_order(any_gpu):
     x, updates = random_array((50, 264)), random_array((3, 70, 264)) * 10.0 ** random_array((3, 70, 1), "i8")
     indices, updates = random_array((3, 70), "i32"), updates.astype("f4")
     function = program(lambda *each: tf.index_add(*each, 0), x, indices, updates)
-    assert "owned_scatter" in families(function, target)
-    kernel = compiled(function, target)
+    assert "owned_scatter" in families(function, any_gpu)
+    kernel = compiled(function, any_gpu)
     expected = x.copy()
     np.add.at(expected, indices, updates)
     np.testing.assert_array_equal(kernel(x, indices, updates), expected)
@@ -225,12 +233,12 @@ def test_indexed_sums_are_made_in_order(target):
         kernel(x, indices + 45, updates)
 
 
-def test_the_top_of_a_long_row_with_many_equals(target):
-    check(target, lambda x: (tf.topk(x, 70), tf.topk(x, 3, -1, False)), ((2, 5000), "i32"))
+def test_the_top_of_a_long_row_with_many_equals(any_gpu):
+    check(any_gpu, lambda x: (tf.topk(x, 70), tf.topk(x, 3, -1, False)), ((2, 5000), "i32"))
 
 
-def test_slices_that_start_off_a_vector_are_read_rightly(target):
-    check(target, lambda x: [x[start : start + 1000] + 1 for start in (0, 1, 2, 4, 8, 9)], ((1024,), "bf16"))
+def test_slices_that_start_off_a_vector_are_read_rightly(any_gpu):
+    check(any_gpu, lambda x: [x[start : start + 1000] + 1 for start in (0, 1, 2, 4, 8, 9)], ((1024,), "bf16"))
 
 
 def test_offsets_are_64_bit_only_where_they_must_be(target):
