@@ -85,6 +85,24 @@ def calls():
         kernel(whole)
 
 
+def packaged(path):
+    """Every rank saves all the ranks' code, and then loads and profiles its own."""
+    function = block(1, 2039, 4093)
+    module, given, expected = loaded(function)
+    plan = partitioned(function, "cpu", RANKS)
+    kernel = tilefoundry.compile(module, plan=plan, options=tilefoundry.CompilerOptions(profiling="full"))
+    kernel.save(path)
+    WORLD.barrier()
+    own = tilefoundry.load(path)
+    assert_matches(own(*given), expected, 1e-3)
+    np.testing.assert_array_equal(own(*given), kernel(*given))
+    np.testing.assert_array_equal(tilefoundry.load(path, emulate=True)(*given), kernel(*given))
+    steps = own.profile(*given, repeats=2).steps
+    (exchange,) = (each for each in steps if each.kind == "exchange")
+    assert (exchange.what, exchange.clock, exchange.bytes_sent) == ("all_reduce (rank)", "measured", bytes_sent(own))
+    assert {each.unit for each in steps} == {WORLD.rank, None}
+
+
 def gathering():
     @func
     def rows(table: Tensor[(4, 8), "f32"], picked: Tensor[(6,), "i32"]):

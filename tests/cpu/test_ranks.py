@@ -18,6 +18,11 @@ def test_every_rank_gets_what_one_process_would(count, arguments):
     assert (done.returncode, done.stdout) == (0, "every rank is done\n"), done.stderr
 
 
+def test_ranks_run_a_package_and_time_its_exchanges(tmp_path):
+    done = job(2, "packaged", tmp_path / "block.tfpkg")
+    assert (done.returncode, done.stdout) == (0, "every rank is done\n"), done.stderr
+
+
 @pytest.mark.parametrize(
     "arguments, message",
     [

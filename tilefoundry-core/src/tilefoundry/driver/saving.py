@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.definition import Definition
-from tilefoundry.ir.core.module import Module, ModuleFunction, declarations_of, entry_of, is_module_tuple, members_of
+from tilefoundry.ir.core.module import Module, ModuleFunction, declarations_of, is_module_tuple, members_of
 from tilefoundry.ir.core.services import Resource
 from tilefoundry.ir.types.dim import dim_vars, evaluate_dim
 from tilefoundry.package import CompiledPackage, Member, PackagedFunction, PackagedModule, TensorRole, Weight
@@ -76,11 +76,13 @@ class Packer:
 
     def _module(self, module: Module, prefix: str) -> PackagedModule:
         parts: dict[str, dict[str, Any]] = {"functions": {}, "children": {}, "groups": {}, "left_out": {}}
-        entry, members = entry_of(module), members_of(module)
-        for name in declarations_of(module)[0]:
+        members, (declared, entry, _, _) = members_of(module), declarations_of(module)
+        functions = [name for name, each in declared.items() if isinstance(each, Definition)]
+        entry = entry or (functions[0] if len(functions) == 1 else None)
+        for name in declared:
             member = members[name]
             if isinstance(member, ModuleFunction):
-                found = self._function(member, prefix, name, is_required=not prefix and member.function is entry)
+                found = self._function(member, prefix, name, is_required=not prefix and name == entry)
                 parts["functions" if isinstance(found, Member) else "left_out"][name] = found
             elif isinstance(member, Module):
                 parts["children"][name] = self._module(member, f"{prefix}{member.name}.")
@@ -93,7 +95,7 @@ class Packer:
                 )
         return PackagedModule(
             module.name,
-            next((name for name in parts["functions"] if members[name].function is entry), None),
+            entry,
             is_loaded=ModuleFunction(module, None).weights() is not None,
             has_converters=any(each.converters for each in module.functions),
             **parts,

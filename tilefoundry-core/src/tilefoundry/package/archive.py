@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import lzma
 import os
 import re
-import secrets
 import struct
 import zipfile
 import zlib
@@ -20,16 +18,16 @@ import attrs
 import numpy as np
 
 from tilefoundry.package.codec import Decoder, Encoder
-from tilefoundry.package.records import CompiledPackage
+from tilefoundry.package.records import CompiledPackage, Member
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import PackageError, TileFoundryError
+from tilefoundry.utils.errors import PackageError, ProgramError, TileFoundryError
 
 FORMAT, FORMAT_VERSION = "tilefoundry.package", 1
 MANIFEST, MANIFEST_CHECKSUM = "manifest.json", "manifest.sha256"
 _LONGEST_MANIFEST = 1 << 28  # bytes; a hundred times that of the largest model that we compile
 _CHUNK = 1 << 22
 _SAFE_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, OSError, RuntimeError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError, ValueError)
 _AGAIN = "copy it again from where it was made, or save it again"
 
 
@@ -70,7 +68,7 @@ def _write(archive: zipfile.ZipFile, name: str, data: bytes | memoryview, compre
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[Any]:
     final = Path(os.path.realpath(path))
-    part = final.parent / f".{secrets.token_hex(8)}.part"
+    part = final.parent / f".{os.urandom(8).hex()}.part"
     try:
         if final.exists() and not final.is_file():
             raise PackageError(f"{path} is there, and is not a plain file", fix="give the name of a file")
@@ -115,7 +113,7 @@ class _Archive:
     def reading(self, what: str) -> Iterator[None]:
         try:
             yield
-        except (*_DAMAGE, TypeError, LookupError, AttributeError) as error:
+        except (*_DAMAGE, TypeError, LookupError, AttributeError, ProgramError) as error:
             raise self._refusal(f"{what}: {error}") from None
 
     def _refusal(self, why: str, fix: str = _AGAIN) -> PackageError:
@@ -125,6 +123,8 @@ class _Archive:
         """A later format may keep its checksums in some other way, so the version is looked at first."""
         if MANIFEST not in self.zip.namelist():
             raise PackageError(f"{self.path} is not a package, or is damaged: it has no {MANIFEST}", fix=_AGAIN)
+        if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in self.zip.infolist()):
+            raise self._refusal("has a member that is neither stored nor deflated")
         text = self._start_of(MANIFEST, _LONGEST_MANIFEST)
         manifest: dict[str, Any] = json.loads(text)
         if manifest.get("format") != FORMAT or type(version := manifest.get("version")) is not int or version < 1:
@@ -175,9 +175,7 @@ def read_package(path: str | os.PathLike[str]) -> CompiledPackage:
     try:
         with archive.reading("has a manifest that cannot be read"):
             package: CompiledPackage = Decoder(archive.zip.read).decode(content, CompiledPackage)
-            for name, weight in package.weights.items():
-                if archive.zip.getinfo(weight.member).file_size != weight.bytes:
-                    raise ValueError(f"the weight {name} has the wrong size")
+            _check_positions(package, archive.zip)
     except TileFoundryError:
         archive.zip.close()
         raise
@@ -191,6 +189,19 @@ def read_package(path: str | os.PathLike[str]) -> CompiledPackage:
             return np.frombuffer(archive.zip.read(weight.member), weight.dtype.numpy).reshape(weight.shape)
 
     return attrs.evolve(package, read_weight=read_weight)
+
+
+def _check_positions(package: CompiledPackage, archive: zipfile.ZipFile) -> None:
+    """Those by which its outer records refer to each other. The code is trusted, and so is what describes it."""
+    for name, weight in package.weights.items():
+        if archive.getinfo(weight.member).file_size != weight.bytes:
+            raise ValueError(f"the weight {name} has the wrong size")
+    members = [each for _, module in package.module.walk() for each in module.functions.values()]
+    known = {None, *range(len(package.functions))}
+    if any(each == Member() or not {each.bound, each.unbound} <= known for each in members):
+        raise ValueError("a module has a function that is not there")
+    if any(not 0 <= build.target < len(package.targets) for each in package.functions for build in each.builds):
+        raise ValueError("there is code for a target that is not there")
 
 
 def extract_package(path: str | os.PathLike[str], folder: str | os.PathLike[str]) -> None:

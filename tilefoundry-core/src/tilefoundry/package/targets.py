@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
 from tilefoundry.plugins import current_manager
 from tilefoundry.target import Architecture, Device, Target
-from tilefoundry.target.hardware import Document, document_from, find_document
+from tilefoundry.target.hardware import Document, Fact, document_from, find_document
 from tilefoundry.target.target import backend_named
+
+_D = TypeVar("_D", bound=Document)
 
 
 @attrs.frozen
@@ -30,6 +32,22 @@ class DocumentRecord:
         }
         envelope = {"schema": document.schema, "kind": document.kind, "id": document.id}
         return cls(document.id, document.digest, envelope | {"compatible": list(document.compatible), "facts": facts})
+
+    def restore(self, kind: type[_D]) -> _D:
+        """It is validated if it has a schema, which a backend that makes its documents in code need not register."""
+        content = self.content
+        if current_manager().registry("hardware schema").find(content["schema"]) is not None:
+            document = document_from(content)
+            assert isinstance(document, kind)
+            return document
+        facts = {
+            path: Fact(
+                **{"value": None}
+                | {key: tuple(own) if isinstance(own, list) else own for key, own in leaf.items() if key != "status"}
+            )
+            for path, leaf in content["facts"].items()
+        }
+        return kind(content["schema"], self.id, tuple(content["compatible"]), facts)
 
 
 @attrs.frozen
@@ -53,12 +71,10 @@ class TargetRecord:
         """An architecture belongs to its backend, whose release here may need facts that the stored one lacks."""
         target_type = backend_named(self.backend).target_type
         is_installed = current_manager().registry("hardware document").find(self.architecture.id) is not None
-        architecture = (
+        own = (
             find_document(self.architecture.id, Architecture)
             if is_installed
-            else document_from(self.architecture.content)
+            else self.architecture.restore(Architecture)
         )
-        device = document_from(self.device.content)
-        assert isinstance(architecture, Architecture) and isinstance(device, Device)
-        target: Target = target_type.restored(architecture, device, self.settings)
+        target: Target = target_type.restored(own, self.device.restore(Device), self.settings)
         return target

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -13,10 +14,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tilefoundry import driver
 from tilefoundry.dsl import tf
 from tilefoundry.evaluator import evaluate
+from tilefoundry.inspection import EachChecked, check_each
+from tilefoundry.ir.core.module import as_module
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.passes import PROCEDURE_PIPELINE, run_passes
-from tilefoundry.runtime import RuntimeModule
+from tilefoundry.runtime import DictResource, ProfilingConfig, RuntimeModule
 from tilefoundry.target import Target
 from tilefoundry.testing import _loop_programs, _prim_programs, _user_ops
 from tilefoundry.testing._cases import CASES, Case, awkward, casts_to
@@ -159,6 +162,23 @@ class Conformance(Suite):
         _user_ops.register()
         body, *specs = _user_ops.USES[name]
         self._check(target, Case(body, tuple(specs)))
+
+    def test_a_package_gives_the_same_results_and_can_be_profiled_and_checked(
+        self, target: Target, tmp_path: Path
+    ) -> None:
+        function = program(lambda x, w: tf.softmax(tf.relu(x @ w) @ w, -1), (5, 24), (24, 24), weights=[1])
+        x, w = inputs_for(specs_of(function))
+        module = as_module(function).load(DictResource({"p1": w}))
+        options = driver.CompilerOptions(profiling=ProfilingConfig.Full, checkpoints=True)
+        kernel = driver.compile(module, target=target, emulate=self.emulate, options=options)
+        kernel.save(tmp_path / "test.tfpkg")
+        loaded = driver.load(tmp_path / "test.tfpkg")
+        assert_matches(kernel(x), evaluate(function, x, w))
+        assert_array_equal(loaded(x), kernel(x))
+        steps = loaded.profile(x, repeats=1).steps
+        assert [each.name for each in steps] == [each.name for each in kernel.kernels]
+        assert all(each.measured_ns > 0 for each in steps)
+        assert check_each(loaded, module, x) == EachChecked(4, None)
 
     def test_the_last_tiles_are_written(self, target: Target) -> None:
         out = np.full((32, 144), np.nan, np.float32)
