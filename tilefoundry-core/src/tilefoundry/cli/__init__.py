@@ -7,6 +7,7 @@ from tilefoundry.cli.cache import cache
 from tilefoundry.cli.compile import compile_command
 from tilefoundry.cli.console import ReportingGroup, showing_progress
 from tilefoundry.cli.library import library
+from tilefoundry.cli.new_backend import new_backend
 from tilefoundry.cli.package import package_command
 from tilefoundry.cli.run import run
 from tilefoundry.cli.schedule import schedule_command
@@ -19,7 +20,18 @@ __all__ = ["main", "showing_progress"]
 @click.group(
     "tilefoundry",
     cls=ReportingGroup,
-    commands=[run, compile_command, package_command, analyze, schedule_command, view_command, targets, library, cache],
+    commands=[
+        run,
+        compile_command,
+        package_command,
+        analyze,
+        schedule_command,
+        view_command,
+        targets,
+        library,
+        cache,
+        new_backend,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tilefoundry-core")

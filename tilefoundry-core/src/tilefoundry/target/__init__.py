@@ -10,7 +10,7 @@ from tilefoundry.utils.errors import TargetError
 
 _services.resolve_target = resolve_target
 
-__all__ = ["Architecture", "Device", "System", "Target", "resolve_target"]
+__all__ = ["Architecture", "Device", "System", "Target", "TargetError", "resolve_target"]
 
 
 def __getattr__(name: str) -> Any:

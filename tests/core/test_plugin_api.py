@@ -1,0 +1,64 @@
+"""The plugin API is what its page says, and is enough for every backend that we ship."""
+
+import ast
+import importlib
+import inspect
+import pkgutil
+import re
+
+import pytest
+
+from tests.support.programs import ROOT
+from tilefoundry.plugins import API_VERSION, Registrar, hooks
+
+PAGE = (ROOT / "docs" / "backend-api.md").read_text(encoding="utf-8")
+PUBLIC = {
+    name: importlib.import_module(name)
+    for row in re.findall(r"^\| (`tilefoundry.*?) \|", PAGE.partition("## Stability")[2], re.MULTILINE)
+    for name in re.findall(r"`(.*?)`", row)
+}
+UNEXPORTED = (
+    "tilefoundry.utils",
+    "tilefoundry.runtime.native",
+    "tilefoundry.runtime.transport",
+    "tilefoundry.runtime.views",
+)
+
+
+def imports_from_core(source):
+    """(module, name) for each. Of a module that is imported whole, they are the attributes that are read."""
+    nodes = list(ast.walk(ast.parse(source)))
+    for node in nodes:
+        if not isinstance(node, ast.ImportFrom) or node.level or node.module.partition(".")[0] != "tilefoundry":
+            continue
+        for alias in node.names:
+            if not inspect.ismodule(pkgutil.resolve_name(f"{node.module}.{alias.name}")):
+                yield node.module, alias.name
+                continue
+            for use in nodes:
+                if isinstance(use, ast.Attribute) and getattr(use.value, "id", None) == (alias.asname or alias.name):
+                    yield f"{node.module}.{alias.name}", use.attr
+
+
+def is_exported(module, name):
+    value = getattr(importlib.import_module(module), name)
+    return any(name in each.__all__ and getattr(each, name) is value for each in PUBLIC.values())
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda", "trn"])
+def test_all_that_a_shipped_backend_imports_is_exported_by_a_public_module(backend):
+    files = (ROOT / f"tilefoundry-{backend}" / "src").rglob("*.py")
+    used = {each for path in files for each in imports_from_core(path.read_text(encoding="utf-8"))}
+    assert len(used) > 100
+    used = {each for each in used if not each[0].startswith(UNEXPORTED)}
+    assert sorted(each for each in used if not is_exported(*each)) == []
+
+
+def test_the_page_has_each_hook_and_each_call_with_its_arguments():
+    assert re.findall(r"^### `(\w+)`", PAGE, re.MULTILINE) == [
+        name for name in vars(hooks) if name.startswith("tilefoundry_register_")
+    ]
+    for name, method in vars(Registrar).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            assert f"| `{name}({', '.join(list(inspect.signature(method).parameters)[1:])})` |" in PAGE
+    assert f"`API_VERSION = {API_VERSION}`" in PAGE
