@@ -33,6 +33,7 @@ HOOK_OF: Mapping[str, str | None] = {
     "linker": "emitters",
     "loader": "emitters",
     "transport": "emitters",
+    "router": "emitters",
     "exporter": "emitters",
 }
 
@@ -123,6 +124,10 @@ class Registrar:
     def transport(self, target_type: type, connect: Callable[[Any], Any]) -> None:
         """A `(levels) -> Transport`, which makes this process one unit of a plan over those Topology values."""
         self._add("transport", target_type, connect)
+
+    def router(self, target_type: type, make: Callable[[Any, Any], Any]) -> None:
+        """A `(target, levels) -> Router`, which places the memory and routes the transfers of a replayed plan."""
+        self._add("router", target_type, make)
 
     def exporter(self, target_type: type, export: Callable[[Any], Mapping[str, bytes]]) -> None:
         """A `(CompiledPackage) -> {path: bytes}`, which adds members to the packages that have such a target."""

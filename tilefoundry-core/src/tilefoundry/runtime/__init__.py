@@ -8,7 +8,9 @@ from tilefoundry.runtime.module import (
     bytes_sent,
     checkpoint_values,
     executables_of,
+    memory_maps_of,
     package_of,
+    phases_of,
     transfers_of,
 )
 from tilefoundry.runtime.profile import (
@@ -47,6 +49,8 @@ __all__ = [
     "bytes_sent",
     "checkpoint_values",
     "executables_of",
+    "memory_maps_of",
     "package_of",
+    "phases_of",
     "transfers_of",
 ]

@@ -21,7 +21,7 @@ from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from tilefoundry.schedule.partition import PhysicalTransfer
+    from tilefoundry.schedule.partition import ExchangePhase, MemoryMap, PhysicalTransfer
 
 Compiled: TypeAlias = CompiledFunction | CompiledProcedure | SpecializingFunction
 
@@ -168,6 +168,16 @@ def bytes_sent(compiled: RuntimeModule | Compiled) -> int:
 def transfers_of(compiled: RuntimeModule | Compiled) -> tuple[PhysicalTransfer, ...]:
     """Those of all the units, in order. Sizes that the plan leaves open are those of the latest call."""
     return tuple(_distributed(compiled).transfers)
+
+
+def phases_of(compiled: RuntimeModule | Compiled) -> tuple[tuple[ExchangePhase, ...], ...]:
+    """For each stage, the phases that the backend's router made of its exchange. Sizes are as for `transfers_of`."""
+    return tuple(_distributed(compiled).routing.phases)
+
+
+def memory_maps_of(compiled: RuntimeModule | Compiled) -> tuple[MemoryMap, ...]:
+    """For each unit, where the backend's router put all that it holds. Sizes are as for `transfers_of`."""
+    return tuple(_distributed(compiled).routing.maps)
 
 
 def _distributed(compiled: RuntimeModule | Compiled) -> Any:

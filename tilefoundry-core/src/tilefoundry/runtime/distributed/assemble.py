@@ -23,9 +23,11 @@ from tilefoundry.runtime.distributed.function import DistributedFunction, Runner
 from tilefoundry.runtime.distributed.layout import mesh_of
 from tilefoundry.runtime.distributed.process import Process
 from tilefoundry.runtime.distributed.replay import Replay
+from tilefoundry.runtime.distributed.routed import RoutedReplay
 from tilefoundry.runtime.distributed.unit import Unit
 from tilefoundry.runtime.profiling import Setup
 from tilefoundry.runtime.transport import Transport
+from tilefoundry.target import Target
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import TargetError
 
@@ -56,9 +58,7 @@ def assemble_units(
         Unit(program, own, [bind_binary(code.version, each, executable, parts, shared) for each in entries[own]])
         for own in numbers
     ]
-    runner: Runner = _Unreachable(program, setup.target.backend)
-    if units:
-        runner = Process(program, units[0], transport) if transport else Replay(program, units)
+    runner = _runner(program, units, transport, setup.target)
     interface = _own_parts(interface, program, transport.unit) if transport else interface
     return DistributedFunction(
         interface,
@@ -71,6 +71,16 @@ def assemble_units(
         surround=transport.call if transport else nullcontext,
         diagnostics=diagnostics(build, setup, weights, shared),
     )
+
+
+def _runner(program: UnitProgram, units: Sequence[Unit], transport: Transport | None, target: Target) -> Runner:
+    if not units:
+        return _Unreachable(program, target.backend)
+    if transport:
+        return Process(program, units[0], transport)
+    if router_for := current_manager().registry("router").find(type(target)):
+        return RoutedReplay(program, units, router_for(target, mesh_of(program).levels))
+    return Replay(program, units)
 
 
 def _own_parts(interface: Interface, program: UnitProgram, unit: int) -> Interface:

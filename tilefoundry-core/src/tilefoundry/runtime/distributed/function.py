@@ -18,6 +18,7 @@ from tilefoundry.package.units import UnitProgram
 from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.binary import Binary
 from tilefoundry.runtime.distributed.layout import Placed, Sizes, open_sizes
+from tilefoundry.runtime.distributed.routed import RoutedReplay, Routing
 from tilefoundry.runtime.executable import DeviceExecutable, Executable
 from tilefoundry.runtime.function import CompiledFunction, Diagnostics
 from tilefoundry.runtime.memory import HostMemory
@@ -77,10 +78,26 @@ class DistributedFunction(CompiledFunction):
     @property
     def transfers(self) -> tuple[PhysicalTransfer, ...]:
         """Those of all the units, at the sizes of the latest call."""
-        if missing := [var.name for var in open_sizes(self._program) if var not in self._sizes]:
+        if isinstance(self._runner, RoutedReplay):
+            stages = self.routing.transfers
+        else:
+            stages = Placed(self._program, self._known(open_sizes(self._program)), None).transfers
+        return tuple(each for stage in stages for delivery in stage for each in delivery)
+
+    @property
+    def routing(self) -> Routing:
+        """At the sizes of the latest call."""
+        if not isinstance(self._runner, RoutedReplay):
+            raise ArgumentError(
+                f"no router has placed the memory or routed the transfers of {self._signature.name}",
+                fix="compile it with emulate=True, for a backend that registers a router",
+            )
+        return self._runner.routing(self._known(self._runner.depends_on))
+
+    def _known(self, wanted: Sequence[DimVar]) -> Sizes:
+        if missing := [var.name for var in wanted if var not in self._sizes]:
             raise ArgumentError(f"the transfers depend on {', '.join(missing)}", fix="call the function first")
-        placed = Placed(self._program, self._sizes, None)
-        return tuple(each for stage in placed.transfers for delivery in stage for each in delivery)
+        return self._sizes
 
     def _run(self, sizes: dict[DimVar, int], in_place: tuple[int, ...], arrays: Sequence[Array]) -> None:
         self._sizes = sizes

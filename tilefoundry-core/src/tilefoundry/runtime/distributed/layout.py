@@ -57,6 +57,10 @@ def shape_at(shape: Sequence[Any], sizes: Sizes) -> tuple[int, ...]:
     return tuple(evaluate_dim(size, sizes) for size in shape)
 
 
+def bytes_on(tensor: CompiledTensor, unit: int, sizes: Sizes) -> int:
+    return math.prod(shape_at(tensor.shape_on(unit), sizes)) * tensor.dtype.bytes
+
+
 def view_of(arena: Array, endpoint: TransferEndpoint, start: int = 0) -> Array:
     """An endpoint's bytes, which must lie in its region. `arena` has an element for each address from `start` on."""
     counts, strides = zip(*endpoint.repeats, (endpoint.first.length, 1), strict=True)

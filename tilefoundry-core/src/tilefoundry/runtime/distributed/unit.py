@@ -43,7 +43,8 @@ class Unit:
 
     def __init__(self, program: UnitProgram, number: int, stages: Sequence[Binary]) -> None:
         self.number, self._program = number, program
-        hosts = [each.entry.host for each in stages if each.entry]
+        self.entries = [each.entry for each in stages if each.entry]
+        hosts = [each.host for each in self.entries]
         self._kernels = [
             _Kernels(binary, dim_vars([*host.scalars, *host.arenas.values()]))
             for binary, host in zip(stages, hosts, strict=True)

@@ -30,6 +30,15 @@ if TYPE_CHECKING:
     from tilefoundry.schedule.partition.plan import PartitionSchedulePlan
     from tilefoundry.schedule.partition.records import Collective, Edge, Operation
     from tilefoundry.schedule.partition.routes import CollectiveKind
+    from tilefoundry.schedule.partition.routing import (
+        ExchangePhase,
+        MemoryMap,
+        MemoryNeed,
+        NeedKind,
+        PhaseTransferTiming,
+        ResolvedTransfer,
+        Router,
+    )
 
 __all__ = [
     "IMPOSSIBLE",
@@ -38,15 +47,22 @@ __all__ = [
     "Collective",
     "CollectiveKind",
     "Edge",
+    "ExchangePhase",
     "LevelFacts",
     "Link",
     "MappingProblem",
     "MappingSolution",
+    "MemoryMap",
+    "MemoryNeed",
+    "NeedKind",
     "Operation",
     "OverCapacityError",
     "PartitionFacts",
     "PartitionSchedulePlan",
+    "PhaseTransferTiming",
     "PhysicalTransfer",
+    "ResolvedTransfer",
+    "Router",
     "ShardExtent",
     "TensorRegion",
     "TransferEndpoint",
@@ -56,7 +72,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    for module in ("mapping", "routes", "exchange", "records", "plan", "algorithm") if name in __all__ else ():
+    modules = "mapping", "routes", "exchange", "routing", "records", "plan", "algorithm"
+    for module in modules if name in __all__ else ():
         if name in (names := vars(importlib.import_module(f"{__name__}.{module}"))):
             return names[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
