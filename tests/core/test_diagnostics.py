@@ -1,5 +1,7 @@
 """Checkpoints, and the probes that a profile runs."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -61,6 +63,26 @@ def test_the_first_value_that_departs_is_named_though_it_is_fused_away():
     assert (departure.index, departure.found, departure.expected) == ((0,), 0, 18)
     assert f"mirror at test_diagnostics.py:{line}, in inner 0\n    return tf.mirror(x) + 1.0" in str(departure)
     assert check_each(kernel, outer, np.ones(4, "f4")) == EachChecked(4, None)
+
+
+def test_rounding_that_adds_up_is_no_departure():
+    def chaos(x):
+        x = tf.reduce(x, 0, kind="sum") / 4096
+        for _ in range(40):
+            x = 3.9 * x * (1 - x)
+        return x
+
+    x = np.abs(random_array((4096, 8))) / 2
+    function = program(chaos, x)
+    kernel = diagnostic(function)
+    assert abs(kernel(x) - function(x)).max() > 0.01
+    assert check_each(kernel, function, x) == EachChecked(122, None)
+
+
+def test_a_long_profile_adds_up_its_repeated_kernels():
+    function = program(lambda x: functools.reduce(lambda own, _: tf.cumsum(own, 0), range(40), x), (4,))
+    lines = diagnostic(function).profile(np.zeros(4, "f4"), repeats=1).render().splitlines()
+    assert len(lines) == 3 and lines[2].split()[:3] == ["scan0", "scan", "40"] and "100%" in lines[2]
 
 
 def test_only_a_diagnostic_build_has_checkpoints_and_its_entry_is_the_same():

@@ -6,7 +6,9 @@ from tests.support.programs import blocks, run_script
 from tilefoundry.target import CpuTarget
 
 
-@pytest.mark.parametrize("page", ["../README", "tutorial", "language", "layouts", "tir", "custom-ops", "partition"])
+@pytest.mark.parametrize(
+    "page", ["../README", "tutorial", "language", "layouts", "tir", "custom-ops", "partition", "packages", "profiling"]
+)
 def test_a_pages_code_runs_and_prints_what_the_page_says(tmp_path, page):
     name = f"docs/{page}.md"
     printed = run_script(tmp_path / "example.py", blocks(name, "python") + "print('done')").removesuffix("done")

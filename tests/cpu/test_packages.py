@@ -196,3 +196,4 @@ def test_a_plain_package_says_how_to_get_a_profile_and_checkpoints(mlp):
 @pytest.mark.parametrize("name", ["cpu", "cpu-ranks"])
 def test_a_package_of_format_version_1_opens_whole(name):
     released.check(name)
+    assert "values on the way matches" in command("run", released.FOLDER / f"{name}-1.tfpkg", "--check-each")

@@ -21,6 +21,7 @@ from tilefoundry.runtime import SafetensorsResource
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write a compiled package.")
 @click.option("--also", multiple=True, metavar="TARGET", help="Give the package code for this target too.")
+@click.option("--function", "functions", multiple=True, help="Save only this function and the entry, and not all.")
 @click.option(
     "--weights",
     type=click.Path(exists=True, path_type=Path),
@@ -41,13 +42,14 @@ def compile_command(
     emit: str | None,
     output: Path | None,
     also: tuple[str, ...],
+    functions: tuple[str, ...],
     weights: Path | None,
     profiling: str,
     checkpoints: bool,
     as_json: bool,
 ) -> None:
     """Compile SOURCE (file.py[:Module.child.function]) into the cache or a package, or print one stage of it."""
-    _check_usage(source, emit, output, also)
+    _check_usage(source, emit, output, bool(also or functions))
     options, summary = driver.CompilerOptions(profiling=profiling, checkpoints=checkpoints), None
     with showing_progress(f"reading {source}"):
         module = load_program(source)
@@ -58,7 +60,8 @@ def compile_command(
         elif emit:
             text = getattr(driver.lower(module, target=target, dims=dims, options=options), emit)
         elif output:
-            driver.save(driver.lower(module, target=target, dims=dims, options=options), output, targets=also)
+            lowered = driver.lower(module, target=target, dims=dims, options=options)
+            driver.save(lowered, output, targets=also, functions=functions or None)
             summary = summary_of(read_package(output))
             text = f"{summary_text(summary)}\n{'written to':<12}{output}\n"
         else:
@@ -72,10 +75,10 @@ def compile_command(
         click.echo(text, nl=False)
 
 
-def _check_usage(source: str, emit: str | None, output: Path | None, also: tuple[str, ...]) -> None:
+def _check_usage(source: str, emit: str | None, output: Path | None, shapes_package: bool) -> None:
     if emit and output:
         raise click.UsageError("--emit prints a stage, and -o writes a package: give one of them")
-    if also and not output:
-        raise click.UsageError("--also adds to a package, so it needs -o")
+    if shapes_package and not output:
+        raise click.UsageError("--also and --function are about a package, so they need -o")
     if output and output.exists() and output.samefile(split_source(source)[0]):
         raise click.BadParameter("it is the source itself", param_hint="-o")

@@ -54,13 +54,17 @@ def summary_text(summary: dict[str, Any]) -> str:
     lines = [
         ("module", summary["module"] + f", whose entry is {summary['entry']}" * bool(summary["entry"])),
         *(("target", each["name"] + ", emulated" * summary["emulated"]) for each in summary["targets"]),
-        *(("function", name + spelled) for name, spelled in summary["functions"].items()),
-        *(("left out", f"{name}: {why}") for name, why in summary["left_out"].items()),
+        *_listed("function", [name + spelled for name, spelled in summary["functions"].items()]),
+        *_listed("left out", [f"{name}: {why}" for name, why in summary["left_out"].items()]),
         ("weights", in_bytes(summary["weight_bytes"]) if summary["weight_bytes"] else "none"),
         ("profiling", summary["profiling"]),
         ("checkpoints", summary["checkpoints"] or "none"),
     ]
     return "\n".join(f"{label:<12}{text}" for label, text in lines)
+
+
+def _listed(label: str, items: list[str]) -> list[tuple[str, str]]:
+    return [(label, each) for each in items[:8]] + [(label, f"and {len(items) - 8} more")] * (len(items) > 8)
 
 
 def _spelled(interface: Interface) -> str:

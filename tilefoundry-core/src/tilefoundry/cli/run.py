@@ -160,7 +160,11 @@ def _fail_if_wrong(report: dict[str, Any], checked: EachChecked | None) -> None:
         raise click.ClickException(str(checked.departure))
     if report["matches"] is False:
         error = math.inf if report["error"] is None else report["error"]
-        hint = "every op is right by itself, so the fault comes from fusing them" if checked else None
+        hint = (
+            "every op is right by itself, so it comes from fusing them, or from rounding that adds up"
+            if checked
+            else None
+        )
         raise click.ClickException(
             f"the result differs from the evaluator's by {error:.2g}, which is more than {report['tolerance']:g}\n"
             f"  {hint or 'fix: pass --check-each to find the op'}"

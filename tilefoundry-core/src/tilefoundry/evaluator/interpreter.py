@@ -20,7 +20,7 @@ from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.utils.arrays import has_torch_tensor, to_torch
 from tilefoundry.utils.errors import IndexRangeError, InternalError, ProgramError
 
-_Watch: TypeAlias = Callable[[Expr, Any], None] | None
+_Watch: TypeAlias = Callable[[Expr, Any], Any] | None
 
 
 def evaluate(fn: Any, /, *inputs: Any, **named: Any) -> Any:
@@ -29,7 +29,7 @@ def evaluate(fn: Any, /, *inputs: Any, **named: Any) -> Any:
 
 
 def evaluate_watched(fn: Any, inputs: Sequence[Any], named: Mapping[str, Any], watch: _Watch) -> Any:
-    """`watch` sees the results of each op and loop that is outside loops, as soon as they are made."""
+    """`watch` sees the results of each op and loop that is outside loops, and gives those to go on with."""
     module = as_module(fn)
     function = module.entry_function()
     if not isinstance(function, Function):
@@ -79,7 +79,7 @@ def _run(
         if node.loop_vars <= bound:
             values[node] = _step(node, values, bound, sizes, watch)
             if watch and isinstance(node, Call | Loop):
-                watch(node, values[node])
+                values[node] = watch(node, values[node])
             for child in node.children:
                 readers[child] -= 1
                 if not readers[child] and child.children:

@@ -14,7 +14,7 @@ from tilefoundry.evaluator.interpreter import evaluate_watched
 from tilefoundry.ir.core.expr import Call, Expr
 from tilefoundry.ir.core.module import as_module
 from tilefoundry.ir.hir.variants import reachable
-from tilefoundry.ir.types.tensor import flatten, tensor_leaves
+from tilefoundry.ir.types.tensor import flatten, nest_like, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.package import Checkpoint
 from tilefoundry.runtime import checkpoint_values
@@ -59,7 +59,7 @@ class _Departed(Exception):
 def check_each(compiled: Any, program: Any, /, *args: Any) -> EachChecked:
     """Compare each op's result, from code that was compiled with `checkpoints=True`, with that of `program`.
 
-    A loop is checked by its results. Both take `args`.
+    Both take `args`. The evaluator goes on from each compiled value, so that rounding does not add up to a departure.
     """
     values: dict[int, list[tuple[Checkpoint, Array]]] = {}
     for each in checkpoint_values(compiled, *args):
@@ -67,7 +67,7 @@ def check_each(compiled: Any, program: Any, /, *args: Any) -> EachChecked:
     tolerance, steps, checked = tolerance_of(as_module(program).entry_function()), itertools.count(), []
     mismatch = ArgumentError(f"{compiled!r} was not compiled from {program!r}", fix="pass the program that it was")
 
-    def watch(expr: Expr, value: Any) -> None:
+    def watch(expr: Expr, value: Any) -> Any:
         results = flatten(value)
         for checkpoint, found in values.pop(next(steps), ()):
             op = name_of_op(expr.op) if isinstance(expr, Call) else "loop"
@@ -77,6 +77,8 @@ def check_each(compiled: Any, program: Any, /, *args: Any) -> EachChecked:
             expected = np.asarray(results[checkpoint.result])
             if (error := relative_error(found, expected)) > tolerance:
                 raise _Departed(_departure(checkpoint, error, found, expected))
+            results[checkpoint.result] = found
+        return nest_like(expr.type, results)
 
     try:
         evaluate_watched(program, args, {}, watch)

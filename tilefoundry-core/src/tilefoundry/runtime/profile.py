@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from tilefoundry.utils.tables import table
 from tilefoundry.utils.units import in_bytes, in_time
 
 _MOST_OPS = 6  # that a row of the table names
+_MOST_ROWS = 30
 _CAVEATS = {
     ClockKind.MODELLED: "modelled times come from the backend's model of the machine, and were not measured",
     ClockKind.EMULATED: "emulated times are the emulator's own, and say nothing of the machine",
@@ -118,8 +119,20 @@ class Profile:
         runs = f"the median of {self.repeats} runs" if self.repeats > 1 else "one run"
         lines = [f"{self.function}{sizes} on {self.target}: {in_time(self.total_ns)} {self.clock}, in {runs}"]
         if self.steps:
-            headings = ["step", "kind", ">unit", ">time", "clock", ">predicted", ">share", ">sent", "source", "ops"]
-            lines.append(table(headings, map(self._row, self._slowest())))
+            headings = [
+                "step",
+                "kind",
+                ">unit",
+                ">runs",
+                ">time",
+                "clock",
+                ">predicted",
+                ">share",
+                ">sent",
+                "source",
+                "ops",
+            ]
+            lines.append(table(headings, map(self._row, self._groups())))
         if any(each.kind is ProfileStepKind.EXCHANGE for each in self.steps):
             lines.append(f"compute {in_time(self.compute_ns)}, exchange {in_time(self.exchange_ns)}")
         clocks = unique([self.clock, *(each.clock for each in self.steps)])
@@ -180,20 +193,32 @@ class Profile:
             yield from [step] if step else ()
             units = {}
 
-    def _row(self, step: ProfileStep) -> list[str]:
-        ops, whole = [each.op for each in step.sources], self.compute_ns + self.exchange_ns
-        has_units = any(each.unit != 0 for each in self.steps)
+    def _groups(self) -> list[list[ProfileStep]]:
+        """Each step alone, in order; but of many, those of one name and source together, the costliest first."""
+        steps, groups = list(self._slowest()), dict[Any, list[ProfileStep]]()
+        if len(steps) <= _MOST_ROWS:
+            return [[each] for each in steps]
+        for each in steps:
+            groups.setdefault((each.what if each.unit is None else each.name, _places(each)), []).append(each)
+        return sorted(groups.values(), key=lambda own: -sum(each.measured_ns for each in own))
+
+    def _row(self, steps: Sequence[ProfileStep]) -> list[str]:
+        step, time = steps[0], sum(each.measured_ns for each in steps)
+        predictions = [each.predicted_ns for each in steps if each.predicted_ns is not None]
+        ops, whole = [each.op for each in step.sources], max(each.sample.end_ns for each in self.steps)
+        has_units = len(steps) == 1 and step.unit is not None and any(each.unit != 0 for each in self.steps)
         return [
             step.name,
             step.what,
-            str(step.unit) if has_units and step.unit is not None else "",
-            in_time(step.measured_ns),
+            str(step.unit) if has_units else "",
+            str(len(steps)) if len(steps) > 1 else "",
+            in_time(time),
             step.clock if step.clock is not self.clock else "",
-            "-" if step.predicted_ns is None else in_time(step.predicted_ns),
-            f"{step.measured_ns / (whole or 1):.0%}",
-            in_bytes(step.bytes_sent) if step.activities else "",
+            in_time(sum(predictions)) if len(predictions) == len(steps) else "-",
+            f"{time / (whole or 1):.0%}",
+            in_bytes(sum(each.bytes_sent for each in steps)) if step.activities else "",
             _places(step),
-            " ".join(ops[:_MOST_OPS]) + " ..." * (len(ops) > _MOST_OPS),
+            " ".join(ops[:_MOST_OPS]) + " ..." * (len(ops) > _MOST_OPS) or "(a copy)" * (step.what == "map"),
         ]
 
 
