@@ -1,6 +1,7 @@
 """Calls through the real bindings, on the mock driver."""
 
 import gc
+import tempfile
 import threading
 
 import numpy as np
@@ -13,6 +14,7 @@ from tests.cuda.runtime.call_programs import W, X, staged_reference
 from tests.cuda.runtime.isolation import mocked
 from tests.support.programs import program
 from tilefoundry import DType
+from tilefoundry.runtime import checkpoint_values
 from tilefoundry.utils.errors import ArgumentError, IndexRangeError
 from tilefoundry_cuda.runtime import CudaArray
 
@@ -245,3 +247,17 @@ def test_tuning_times_its_plans_on_the_device(world):
     )
     assert len(world.driver.launches) >= 4  # two plans, each checked and then timed
     assert (kernel(np.ones((48, 1024), "f2"), np.ones((1024, 48), "f2")) == 1024).all()
+
+
+@pytest.mark.parametrize("name", ["torch", "numpy"])
+@mocked
+def test_a_package_is_called_profiled_and_checked_on_the_gpu(world, name):
+    options = tilefoundry.CompilerOptions(profiling="full", checkpoints=True)
+    with tempfile.TemporaryDirectory() as folder:
+        tilefoundry.compile(programs.staged, target="cuda", options=options).save(f"{folder}/p")
+        kernel, x = tilefoundry.load(f"{folder}/p"), world.torch.tensor(X) if name == "torch" else X
+    np.testing.assert_allclose(kernel(X), staged_reference(X), rtol=1e-5)
+    launched, profile = len(world.driver.launches), kernel.profile(x, repeats=2)
+    assert [(each.name, each.clock) for each in profile.steps] == [(each.name, "measured") for each in kernel.kernels]
+    assert len(world.driver.launches) - launched == 3 * 2 * sum(each.launches for each in kernel.kernels)
+    np.testing.assert_allclose(checkpoint_values(kernel, x)[-1][1], staged_reference(X), rtol=1e-5)
