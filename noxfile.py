@@ -32,6 +32,13 @@ def foreign(session: nox.Session) -> None:
 
 
 @nox.session
+def scaffold(session: nox.Session) -> None:
+    """Run all of conformance on what `new-backend` writes, before and after the tutorial's steps."""
+    session.install(CORE, *TEST_TOOLS)
+    session.run("pytest", "tests/core/test_new_backend.py", "--every-case", *session.posargs)
+
+
+@nox.session
 def fuzz(session: nox.Session) -> None:
     """Compare 5,000 random programs with the evaluator, a tenth of them under AddressSanitizer."""
     session.install(CORE, CPU, *TEST_TOOLS)

@@ -17,12 +17,6 @@ PUBLIC = {
     for row in re.findall(r"^\| (`tilefoundry.*?) \|", PAGE.partition("## Stability")[2], re.MULTILINE)
     for name in re.findall(r"`(.*?)`", row)
 }
-UNEXPORTED = (
-    "tilefoundry.utils",
-    "tilefoundry.runtime.native",
-    "tilefoundry.runtime.transport",
-    "tilefoundry.runtime.views",
-)
 
 
 def imports_from_core(source):
@@ -41,6 +35,9 @@ def imports_from_core(source):
 
 
 def is_exported(module, name):
+    parent, _, last = module.rpartition(".")
+    if parent in PUBLIC and last in PUBLIC[parent].__all__ and inspect.ismodule(getattr(PUBLIC[parent], last)):
+        return not name.startswith("_")
     value = getattr(importlib.import_module(module), name)
     return any(name in each.__all__ and getattr(each, name) is value for each in PUBLIC.values())
 
@@ -50,7 +47,6 @@ def test_all_that_a_shipped_backend_imports_is_exported_by_a_public_module(backe
     files = (ROOT / f"tilefoundry-{backend}" / "src").rglob("*.py")
     used = {each for path in files for each in imports_from_core(path.read_text(encoding="utf-8"))}
     assert len(used) > 100
-    used = {each for each in used if not each[0].startswith(UNEXPORTED)}
     assert sorted(each for each in used if not is_exported(*each)) == []
 
 

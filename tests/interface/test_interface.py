@@ -37,7 +37,7 @@ CORE = {
     "tilefoundry.ir.types.shard": None,
     "tilefoundry.ir.types.storage": "StorageKind",
 }
-PLUGIN_API = ("codegen", "planning", "plugins", "schedule.pipeline", "target.hardware")
+PLUGIN_API = ("codegen", "ir.tir", "planning", "plugins", "schedule.pipeline", "target.hardware", "utils")
 OF_BACKENDS = {"cuda": ("runtime", "emulator"), "trn": ("runtime", "simulator")}
 
 

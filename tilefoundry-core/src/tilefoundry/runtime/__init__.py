@@ -13,6 +13,7 @@ from tilefoundry.runtime.module import (
     phases_of,
     transfers_of,
 )
+from tilefoundry.runtime.native import foreign_interface, load_library
 from tilefoundry.runtime.profile import (
     CycleSample,
     ExchangeActivity,
@@ -22,8 +23,8 @@ from tilefoundry.runtime.profile import (
     ProfileStepKind,
 )
 from tilefoundry.runtime.resource import DictResource, SafetensorsResource
-from tilefoundry.runtime.transport import Transport
-from tilefoundry.runtime.views import DeviceArray
+from tilefoundry.runtime.transport import Message, Transport
+from tilefoundry.runtime.views import DeviceArray, View
 
 __all__ = [
     "Clock",
@@ -39,6 +40,7 @@ __all__ = [
     "HostMemory",
     "Invocation",
     "Memory",
+    "Message",
     "Profile",
     "ProfileStep",
     "ProfileStepKind",
@@ -46,9 +48,12 @@ __all__ = [
     "RuntimeModule",
     "SafetensorsResource",
     "Transport",
+    "View",
     "bytes_sent",
     "checkpoint_values",
     "executables_of",
+    "foreign_interface",
+    "load_library",
     "memory_maps_of",
     "package_of",
     "phases_of",
