@@ -163,7 +163,7 @@ class Unpacker:
         members |= {name: child(each) for name, each in own.children.items()}
         members |= {name: tuple(map(child, group)) for name, group in own.groups.items()}
         members |= {name: LeftOut(f"{own.name}.{name}", reason) for name, reason in own.left_out.items()}
-        if own.entry in own.left_out:  # so that calling the module says why
+        if own.entry and own.entry in own.left_out:  # so that calling the module says why
             members.setdefault("forward", members[own.entry])
         resource = _Weights(self._package, prefix) if own.is_loaded and not is_inside_loaded else None
         return Module(own.name, members, own.entry, resource=resource)

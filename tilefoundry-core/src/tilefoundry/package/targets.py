@@ -40,14 +40,13 @@ class DocumentRecord:
             document = document_from(content)
             assert isinstance(document, kind)
             return document
-        facts = {
-            path: Fact(
-                **{"value": None}
-                | {key: tuple(own) if isinstance(own, list) else own for key, own in leaf.items() if key != "status"}
-            )
-            for path, leaf in content["facts"].items()
-        }
+        facts = {path: _fact(leaf) for path, leaf in content["facts"].items()}
         return kind(content["schema"], self.id, tuple(content["compatible"]), facts)
+
+
+def _fact(leaf: Mapping[str, Any]) -> Fact:
+    value, evidence = leaf.get("value"), (leaf.get(key) for key in ("unit", "origin", "source", "conditions"))
+    return Fact(tuple(value) if isinstance(value, list) else value, *evidence)
 
 
 @attrs.frozen

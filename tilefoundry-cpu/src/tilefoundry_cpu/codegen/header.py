@@ -236,8 +236,8 @@ class _Call:
     def _invoke(self, code: Code, number: int) -> Iterator[str]:
         entry, bindings, passed = code.entries[0], self._interface.bindings, len(self._interface.passed)
         may_be = {passed + each.result: each.argument for each in entry.in_place}
-        for each in entry.in_place:
-            self._name_of[each.flag] = f"({self._name_of[passed + each.result]} == {self._name_of[each.argument]})"
+        for own in entry.in_place:
+            self._name_of[own.flag] = f"({self._name_of[passed + own.result]} == {self._name_of[own.argument]})"
         yield f"const int function = package->target->loads + {number};"
         if self._weights:
             yield "void **weights = package->operands + package->target->functions[function].first;"
