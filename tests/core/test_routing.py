@@ -14,7 +14,7 @@ from tilefoundry import DimVar, DType, TileFoundryError, func
 from tilefoundry.analysis import MemoryFacts, MemoryLevel, ParallelFacts, ThroughputFacts
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.plugins import hookimpl
-from tilefoundry.runtime import ClockKind, memory_maps_of, phases_of, transfers_of
+from tilefoundry.runtime import ClockKind, DictResource, memory_maps_of, phases_of, transfers_of
 from tilefoundry.schedule import PlanVerificationError
 from tilefoundry.schedule.partition import (
     AddressRegion,
@@ -170,5 +170,7 @@ WRONG = [
 @pytest.mark.parametrize("method, spoil, message", WRONG, ids=[each[2] for each in WRONG])
 def test_a_wrong_answer_is_refused(install, method, spoil, message):
     install(type("Wrong", (Hub,), {method: lambda *args: spoil(getattr(Hub, method)(*args))}))
+    unbound = tilefoundry.compile(mlp, plan=one_row(), emulate=True)  # nothing is asked until its weights are there
+    weights = DictResource({"up": np.ones((6, 13), np.float32), "down": np.ones((13, 5), np.float32)})
     with pytest.raises(PlanVerificationError, match=f"router .*{message}"):
-        tilefoundry.compile(mlp, plan=one_row(), emulate=True)
+        unbound.load(weights)

@@ -13,7 +13,7 @@ from tilefoundry.ir.core.services import Resource
 from tilefoundry.ir.core.windows import read_part
 from tilefoundry.ir.types.dim import substitute
 from tilefoundry.ir.types.shard import Topology
-from tilefoundry.package import Build, CompiledTensor, Interface
+from tilefoundry.package import Build, CompiledTensor, Interface, TensorRole
 from tilefoundry.package.units import Passed, UnitProgram
 from tilefoundry.plugins import current_manager
 from tilefoundry.runtime.assemble import diagnostics, loader, source_of
@@ -59,6 +59,9 @@ def assemble_units(
         for own in numbers
     ]
     runner = _runner(program, units, transport, setup.target)
+    # Weights that are passed are whole on each unit. That need not fit, since `load` may yet give each its shards.
+    if isinstance(runner, RoutedReplay) and not any(each.role is TensorRole.WEIGHT for each in interface.passed):
+        runner.prepare()
     interface = _own_parts(interface, program, transport.unit) if transport else interface
     return DistributedFunction(
         interface,

@@ -88,8 +88,12 @@ class RoutedReplay(Replay):
                 *(size for unit in units for entry in unit.entries for size in entry.host.arenas.values()),
             ]
         )
-        if all(var in dict(program.fixed) for var in self.depends_on):
-            self.routing(dict(program.fixed))  # so that what does not fit is refused now, and not at a call
+
+    def prepare(self) -> None:
+        """Ask the router now if the sizes are known, so that what does not fit is refused before any call."""
+        fixed = dict(self._program.fixed)
+        if all(var in fixed for var in self.depends_on):
+            self.routing(fixed)
 
     def routing(self, sizes: Sizes) -> Routing:
         return self._routings(tuple((var, sizes[var]) for var in self.depends_on))
