@@ -11,7 +11,7 @@ import tilefoundry
 from tests.cpu.test_cli import tilefoundry as command
 from tests.support.partition_programs import block
 from tests.support.partitions import partitioned, specs_of
-from tests.support.programs import inputs_for, random_array
+from tests.support.programs import inputs_for, on_ranks, random_array
 from tilefoundry import CompilerOptions, DimVar, ProfilingConfig, Topology, func, prim_func
 from tilefoundry.analysis import TimelineMetadata, analyze
 from tilefoundry.dsl import ConstTensor, T, Tensor, tf
@@ -106,6 +106,26 @@ def test_exchanges_stand_between_the_units_kernels_in_the_profile_and_its_trace(
         assert all(start + length <= following for (start, length), (following, _) in itertools.pairwise(own))
 
 
+def test_run_follows_a_plan_and_profiles_its_exchanges_by_replay_or_on_ranks(tmp_path):
+    (tmp_path / "mlp.py").write_text(SPLIT)
+    source, trace = (tmp_path / "mlp.py", "--topology", "rank=2"), ("--trace", tmp_path / "t.json")
+    text = command("run", *source, "--emulate", *trace)
+    assert "matches the evaluator" in text and "in the emulator" in text and "all_gather (rank)" in text
+    command("compile", *source, "-o", tmp_path / "p", "--profiling", "full", "--checkpoints")
+    done = on_ranks(2, "-m", "tilefoundry", "run", tmp_path / "p", *trace)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("matches the evaluator") == done.stdout.count("all_gather (rank)") == 2
+
+
+SPLIT = """
+from tilefoundry import func
+from tilefoundry.dsl import Tensor, tf, where
+
+@func
+def halves(x: Tensor[(8, 8), "f32"]):
+    y: where(layout=(_ @ rank, _)) = tf.exp(x)
+    return y
+"""
 WRONG = """
 import numpy as np
 from tilefoundry import func

@@ -84,11 +84,13 @@ class CpuTarget(Target):
         return {"platform": _platform(), "threads": self.threads}
 
     @classmethod
-    def restored(cls, architecture: Architecture, device: Device, settings: Mapping[str, Any]) -> Self:
+    def restored(
+        cls, architecture: Architecture, device: Device, system: System | None, settings: Mapping[str, Any]
+    ) -> Self:
         """This machine, with its own number of threads."""
         if settings["platform"] != _platform():
             raise TargetError(f"it was built for {settings['platform']}, and this is {_platform()}")
-        return cls(architecture.id.removeprefix("cpu."))
+        return cls(architecture.id.removeprefix("cpu."), system=system)
 
 
 def _platform() -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import attrs
 
 from tilefoundry.target import Architecture, Device, System, Target
-from tilefoundry.target.hardware import Fact, FactSpec, HardwareSchema
+from tilefoundry.target.hardware import FactSpec, HardwareSchema
 
 DEFAULT_DEVICE = "fabric.grid16"
 _COUNT, _BYTES, _CYCLES = FactSpec(int, "count"), FactSpec(int, "byte"), FactSpec(int, "cycle")
@@ -66,18 +65,3 @@ class FabricTarget(Target):
 
     def why_not_runnable(self) -> str:
         return "the fabric is an invented machine, so there is none to run on"
-
-    def settings(self) -> dict[str, Any]:
-        """A package is routed when it is loaded, so it keeps the rack that it was planned for."""
-        if self.system is None:
-            return {}
-        return {"rack": self.system.id, "facts": {path: attrs.asdict(each) for path, each in self.system.facts.items()}}
-
-    @classmethod
-    def restored(cls, architecture: Architecture, device: Device, settings: Mapping[str, Any]) -> Self:
-        rack = None
-        if settings:
-            facts = {path: Fact(**each) for path, each in settings["facts"].items()}
-            rack = System(_RACK.name, settings["rack"], (device.id,), facts)
-            _RACK.validate(rack)
-        return super().restored(architecture, device, {"system": rack})

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -7,8 +8,10 @@ import click
 from tilefoundry import driver
 from tilefoundry.cli.console import json_option, print_json, showing_progress
 from tilefoundry.cli.package import summary_of, summary_text
+from tilefoundry.cli.schedule import plans_for, topology_option
 from tilefoundry.cli.source import load_program, program_options, split_source
 from tilefoundry.ir.core.sizes import fixed_dims
+from tilefoundry.ir.types.shard import Topology
 from tilefoundry.package import ProfilingConfig, read_package
 from tilefoundry.printer import print_script
 from tilefoundry.runtime import SafetensorsResource
@@ -16,6 +19,7 @@ from tilefoundry.runtime import SafetensorsResource
 
 @click.command("compile")
 @program_options
+@topology_option("Schedule at this level of the machine first, and follow the plan.")
 @click.option(
     "--emit", type=click.Choice(["hir", "regions", "tir", "source"]), help="Print this stage, and build nothing."
 )
@@ -39,6 +43,7 @@ def compile_command(
     source: str,
     target: str | None,
     dims: dict[str, int],
+    topologies: list[str | Topology],
     emit: str | None,
     output: Path | None,
     also: tuple[str, ...],
@@ -54,18 +59,25 @@ def compile_command(
     with showing_progress(f"reading {source}"):
         module = load_program(source)
         module = module.load(SafetensorsResource(weights)) if weights else module
+        lower = partial(
+            driver.lower,
+            module,
+            target=target,
+            dims=dims,
+            options=options,
+            plan=plans_for(module, topologies, target, dims),
+        )
         if emit == "hir":
             fixed_dims(module, dims)
             text = print_script(module.entry_function())
         elif emit:
-            text = getattr(driver.lower(module, target=target, dims=dims, options=options), emit)
+            text = getattr(lower(), emit)
         elif output:
-            lowered = driver.lower(module, target=target, dims=dims, options=options)
-            driver.save(lowered, output, targets=also, functions=functions or None)
+            driver.save(lower(), output, targets=also, functions=functions or None)
             summary = summary_of(read_package(output))
             text = f"{summary_text(summary)}\n{'written to':<12}{output}\n"
         else:
-            kernels = driver.compile(module, target=target, dims=dims, options=options).kernels
+            kernels = driver.build(lower()).kernels
             text = "".join(
                 f"{each.name}: {each.kind}, {each.launches} launch{'es' * (each.launches != 1)}\n" for each in kernels
             )

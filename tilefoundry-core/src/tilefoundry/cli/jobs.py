@@ -12,6 +12,7 @@ import attrs
 import click
 
 from tilefoundry import driver
+from tilefoundry.cli.schedule import plans_for
 from tilefoundry.cli.source import load_program, split_source
 from tilefoundry.cli.tensors import complete_inputs, read_inputs
 from tilefoundry.driver.packaged import Unpacker
@@ -20,6 +21,7 @@ from tilefoundry.ir.core.sizes import fixed_dims
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.signature import Signature
 from tilefoundry.ir.types.dim import DimVar, dim_vars
+from tilefoundry.ir.types.shard import Topology
 from tilefoundry.ir.types.tensor import tensor_leaves
 from tilefoundry.package import PackagedFunction, TensorRole, read_package
 from tilefoundry.plugins import current_manager
@@ -35,6 +37,7 @@ class Request:
     source: str
     target: str | None
     dims: Mapping[str, int]
+    topologies: Sequence[str | Topology]
     inputs: Sequence[str]
     output: Path | None
     emulate: bool
@@ -48,13 +51,24 @@ class Job:
     name: str
     kernel: Any
     target: Target
-    is_emulated: bool
+    emulate: bool
+    is_spread: bool  # over units that each run a program
     args: Sequence[Array]
     arrays: Sequence[Array]
     sizes: Mapping[DimVar, int]
     random: Sequence[str]
     reference: Module | None
     seconds: float
+
+    @property
+    def is_emulated(self) -> bool:
+        return self.emulate and (
+            self.is_spread or not current_manager().registry("backend")[self.target.backend].is_host
+        )
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.is_spread and not self.emulate
 
 
 def compile_job(request: Request) -> Job:
@@ -70,18 +84,18 @@ def compile_job(request: Request) -> Job:
     args = [array for param, array in named.items() if not param.is_weight]
     program = _with_weights(entry.function, weights) if weights else as_module(entry)
     began, target = time.perf_counter(), request.target or declared_target(module)
-    # Tuning spends its time on the sizes at hand.
-    lowered = driver.lower(
-        program, target=target, dims=sizes if request.options.tune else None, options=request.options
-    )
+    plans = plans_for(program, request.topologies, target, sizes)
+    fixed = sizes if request.options.tune else None  # tuning spends its time on the sizes at hand
+    lowered = driver.lower(program, target=target, plan=plans, dims=fixed, options=request.options)
     kernel = driver.build(lowered, emulate=request.emulate)
-    seconds, is_emulated = time.perf_counter() - began, _is_emulated(lowered.target, request.emulate)
-    return Job(entry.name, kernel, lowered.target, is_emulated, args, arrays, sizes, random, program, seconds)
+    seconds, is_spread = time.perf_counter() - began, any(each.is_distributed for each in plans or ())
+    machine = plans[0].target if plans else lowered.target
+    return Job(entry.name, kernel, machine, request.emulate, is_spread, args, arrays, sizes, random, program, seconds)
 
 
 def package_job(request: Request) -> Job:
-    if request.options.tune:
-        raise click.UsageError("a package is compiled already, so it cannot be tuned")
+    if request.options.tune or request.topologies:
+        raise click.UsageError("a package is compiled already, so it cannot be tuned or scheduled")
     (file, selector), began = split_source(request.source), time.perf_counter()
     package = read_package(file)
     unpacker = Unpacker(package, Path(file), request.target, request.emulate or None)
@@ -96,14 +110,18 @@ def package_job(request: Request) -> Job:
     if record.interface.is_procedure:
         raise _no_reference(entry.name)
     _check_output(request.output, len(record.interface.results))
-    signature, target = record.interface.signature, unpacker.choose(record)[1]
+    signature, (build, target) = record.interface.signature, unpacker.choose(record)
     known = [var.name for var in dim_vars(size for each in signature.params for size in each.type.shape)]
     for name in request.dims:
         if name not in known:
             raise ArgumentError(f"the package leaves no size {name!r} of {entry.name} open", fix=suggest(name, known))
     args, sizes, random = _inputs(signature, request.inputs, request.dims)
-    is_emulated = _is_emulated(target, request.emulate or package.emulated)
-    return Job(entry.name, kernel, target, is_emulated, args, args, sizes, random, _reference(record, entry), seconds)
+    emulate, is_spread, reference = (
+        request.emulate or package.emulated,
+        build.units is not None,
+        _reference(record, entry),
+    )
+    return Job(entry.name, kernel, target, emulate, is_spread, args, args, sizes, random, reference, seconds)
 
 
 def _reference(record: PackagedFunction, entry: ModuleFunction) -> Module | None:
@@ -134,10 +152,6 @@ def _inputs(
     arrays = complete_inputs(signature, given, dims)
     sizes = signature.bind([(array.shape, array.dtype) for array in arrays])
     return arrays, sizes, [param.name for param in signature.params if param.name not in given]
-
-
-def _is_emulated(target: Target, emulate: bool) -> bool:
-    return emulate and not current_manager().registry("backend")[target.backend].is_host
 
 
 def _no_reference(name: str) -> ProgramError:

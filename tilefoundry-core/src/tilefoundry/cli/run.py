@@ -14,12 +14,14 @@ from tilefoundry import driver
 from tilefoundry.analysis import ComputeCostMetadata, analyze
 from tilefoundry.cli.console import json_option, print_json, showing_progress
 from tilefoundry.cli.jobs import Job, Request, compile_job, package_job
+from tilefoundry.cli.schedule import topology_option
 from tilefoundry.cli.source import program_options, split_source
 from tilefoundry.cli.tensors import FORMATS, write_outputs
 from tilefoundry.evaluator import evaluate
 from tilefoundry.evaluator.comparison import relative_error
 from tilefoundry.inspection.checking import EachChecked, check_each, tolerance_of
 from tilefoundry.ir.types import DType
+from tilefoundry.ir.types.shard import Topology
 from tilefoundry.ir.types.tensor import flatten
 from tilefoundry.package import PackageError, ProfilingConfig
 from tilefoundry.package.archive import is_package
@@ -27,10 +29,12 @@ from tilefoundry.utils import progress
 from tilefoundry.utils.arrays import Array
 
 _TIMING_SECONDS = 0.3
+_TOGETHER = 15  # calls, where processes must all make equally many
 
 
 @click.command()
 @program_options
+@topology_option("Schedule at this level of the machine first, and follow the plan.")
 @click.option(
     "--input",
     "inputs",
@@ -58,6 +62,7 @@ def run(
     source: str,
     target: str | None,
     dims: dict[str, int],
+    topologies: list[str | Topology],
     inputs: tuple[str, ...],
     output: Path | None,
     emulate: bool,
@@ -80,7 +85,7 @@ def run(
     with showing_progress(f"reading {source}"):
         is_packaged = is_package(split_source(source)[0])
         job = (package_job if is_packaged else compile_job)(
-            Request(source, target, dims, inputs, output, emulate, options)
+            Request(source, target, dims, topologies, inputs, output, emulate, options)
         )
         checked = _check_each(job) if each else None
         progress.report("running")
@@ -139,7 +144,7 @@ def _report(job: Job, results: Sequence[Array], is_packaged: bool) -> dict[str, 
 def _median_seconds(job: Job) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + _TIMING_SECONDS
-    while not times or time.perf_counter() < deadline:
+    while len(times) < _TOGETHER if job.has_ranks else not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         job.kernel(*job.args)
         job.kernel.synchronize()

@@ -1,14 +1,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from typing import Any
 
 import click
 
 from tilefoundry.cli.console import json_option, print_json, showing_progress
 from tilefoundry.cli.source import dims_option, load_program, parse_dims, source_argument
+from tilefoundry.ir.core.module import Module, declared_target
 from tilefoundry.ir.types.shard import Topology
-from tilefoundry.schedule import GemmPlanConstraint, ScheduleOptions, schedule
+from tilefoundry.schedule import GemmPlanConstraint, ScheduleOptions, SchedulePlan, schedule
+from tilefoundry.target import resolve_target
 
 _PIN = re.compile(r"(?:(\w+):)?((?:block_[mnk]|strip_m)=[1-9]\d*(?:,(?:block_[mnk]|strip_m)=[1-9]\d*)*)")
 _SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?) ?(?:([kmgt])(i?)b|b?)", re.IGNORECASE | re.ASCII)
@@ -22,6 +26,24 @@ def parse_topologies(context: click.Context, option: click.Parameter, given: tup
             raise click.BadParameter(f"{text!r} is not LEVEL or LEVEL=SIZE, with a size above 0")
         found.append(Topology(name, int(size)) if equals else name)
     return found
+
+
+def topology_option(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """For the verbs that may schedule first."""
+    return click.option(
+        "--topology", "topologies", multiple=True, metavar="LEVEL[=SIZE]", callback=parse_topologies, help=help
+    )
+
+
+def plans_for(
+    module: Module, topologies: Sequence[str | Topology], target: Any, dims: Mapping[Any, int]
+) -> tuple[SchedulePlan, ...] | None:
+    """As `compile` does, it takes the host if no target is named."""
+    if not topologies:
+        return None
+    return schedule(
+        module, topology=topologies, target=resolve_target(target or declared_target(module)), dims=dims
+    ).plans
 
 
 def _parse_pins(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[GemmPlanConstraint]:

@@ -6,7 +6,7 @@ import re
 import click
 
 from tilefoundry.cli.console import showing_progress
-from tilefoundry.cli.schedule import parse_topologies
+from tilefoundry.cli.schedule import topology_option
 from tilefoundry.cli.source import load_program, program_options
 from tilefoundry.inspection.view.api import settle, view
 from tilefoundry.ir.types.shard import Topology
@@ -15,14 +15,7 @@ from tilefoundry.schedule import schedule
 
 @click.command("view")
 @program_options
-@click.option(
-    "--topology",
-    "topologies",
-    multiple=True,
-    metavar="LEVEL[=SIZE]",
-    callback=parse_topologies,
-    help="Schedule at this level of the machine first, and show the plan.",
-)
+@topology_option("Schedule at this level of the machine first, and show the plan.")
 @click.option("-o", "--output", metavar="FILE", help="Where to write the page. By default <function>.html.")
 def view_command(
     source: str, target: str | None, dims: dict[str, int], topologies: list[str | Topology], output: str | None

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import attrs
 
 from tilefoundry.plugins import current_manager
-from tilefoundry.target import Architecture, Device, Target
+from tilefoundry.target import Architecture, Device, System, Target
 from tilefoundry.target.hardware import Document, Fact, document_from, find_document
 from tilefoundry.target.target import backend_named
 
@@ -57,6 +57,7 @@ class TargetRecord:
     architecture: DocumentRecord
     device: DocumentRecord
     settings: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    system: DocumentRecord | None = None
 
     def __str__(self) -> str:
         return f"{self.backend}:{self.device.id} ({self.architecture.id})"
@@ -64,7 +65,8 @@ class TargetRecord:
     @classmethod
     def of(cls, target: Target) -> TargetRecord:
         architecture, device = DocumentRecord.of(target.architecture), DocumentRecord.of(target.device)
-        return cls(target.backend, architecture, device, target.settings())
+        system = DocumentRecord.of(target.system) if target.system else None
+        return cls(target.backend, architecture, device, target.settings(), system)
 
     def restore(self) -> Target:
         """An architecture belongs to its backend, whose release here may need facts that the stored one lacks."""
@@ -75,5 +77,6 @@ class TargetRecord:
             if is_installed
             else self.architecture.restore(Architecture)
         )
-        target: Target = target_type.restored(own, self.device.restore(Device), self.settings)
+        system = self.system.restore(System) if self.system else None
+        target: Target = target_type.restored(own, self.device.restore(Device), system, self.settings)
         return target

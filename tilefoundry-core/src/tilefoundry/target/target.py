@@ -126,10 +126,12 @@ class Target:
         return {each.alias: getattr(self, each.name) for each in attrs.fields(type(self)) if each.name not in shared}
 
     @classmethod
-    def restored(cls, architecture: Architecture, device: Device, settings: Mapping[str, Any]) -> Self:
+    def restored(
+        cls, architecture: Architecture, device: Device, system: System | None, settings: Mapping[str, Any]
+    ) -> Self:
         """The target to load a package's code with. It raises TargetError if the `settings` rule this machine out."""
         target = cls.__new__(cls)
-        getattr(target, "__attrs_init__", target.__init__)(architecture, device, **settings)  # type: ignore[misc]
+        getattr(target, "__attrs_init__", target.__init__)(architecture, device, system=system, **settings)  # type: ignore[misc]
         return target
 
 
