@@ -52,6 +52,10 @@ def pytest_collection_finish():
     gc.freeze()  # so that no collection walks what has been imported, torch above all
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or extension modules report their objects as leaked
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """It starts empty, and the workers of one run share it."""
