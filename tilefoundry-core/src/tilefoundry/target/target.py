@@ -152,7 +152,8 @@ def describe_backends() -> str:
     names = current_manager().registry("backend").names()
     broken = "".join(f"; the plugin {name!r} is broken: {why}" for name, why in current_manager().failures().items())
     installed = f"the installed backends are: {', '.join(names)}" if names else "no backend is installed"
-    return f"{installed}{broken}. A backend is a distribution of its own, named tilefoundry-<backend>"
+    how = "A backend is a distribution of its own, tilefoundry-<backend>: install it with pip, from its folder or wheel"
+    return f"{installed}{broken}. {how}"
 
 
 def backend_named(name: str) -> Backend:

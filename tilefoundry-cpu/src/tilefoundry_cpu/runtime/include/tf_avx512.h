@@ -1,5 +1,27 @@
 #pragma once
+
+/* As in tf_avx2.h. */
+#if !defined(__clang__) && __GNUC__ >= 11 && __GNUC__ <= 12 && defined(__AVX512F__)
+#include <smmintrin.h>
+#define _IMMINTRIN_H_INCLUDED
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#include <avx512vlintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vlbwintrin.h>
+#include <avx512vldqintrin.h>
+#ifdef TF_ISA_AVX512_BF16
+#include <avx512bf16vlintrin.h>
+#include <avx512bf16intrin.h>
+#endif
+#undef _IMMINTRIN_H_INCLUDED
+#else
 #include <immintrin.h>
+#endif
 
 TF_INLINE __mmask16 tf_mask_bits(vi32 mask) { return _mm512_movepi32_mask((__m512i)mask); }
 TF_INLINE __mmask16 tf_first_bits(int count) { return (1u << count) - 1; }
