@@ -27,6 +27,7 @@ _LAYER_WEIGHTS = {
 
 
 _LAYER_BIASES = {"query.bias": "self_attn.q_proj", "key.bias": "self_attn.k_proj", "value.bias": "self_attn.v_proj"}
+_SMALL_FILES = ("generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 
 
@@ -173,10 +174,10 @@ class Checkpoint:
 
 
 def _locate(model: str) -> Path:
-    """Each file is fetched by its name, since a mirror of the hub may be unable to list them."""
+    """Each file is fetched by its name, since a mirror of the hub may be unable to list them, and only once."""
     if Path(model).expanduser().is_dir():
         return Path(model).expanduser()
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.utils import EntryNotFoundError
 
     def optional(name: str) -> Path | None:
@@ -186,8 +187,12 @@ def _locate(model: str) -> Path:
             return None
 
     try:
+        if isinstance(weights := try_to_load_from_cache(model, "model.safetensors"), str) and all(
+            try_to_load_from_cache(model, name) for name in ("config.json", *_SMALL_FILES)
+        ):
+            return Path(weights).parent
         folder = Path(hf_hub_download(model, "config.json")).parent
-        for name in ("generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        for name in _SMALL_FILES:
             optional(name)
         if not optional("model.safetensors"):
             index = Path(hf_hub_download(model, "model.safetensors.index.json"))

@@ -35,6 +35,7 @@ from tilefoundry.plugins import PluginManager, current_manager, using
 from tilefoundry.printer import print_script
 from tilefoundry.schedule.plan import SchedulePlan, decisions_of, plans_in
 from tilefoundry.target import Target, resolve_target
+from tilefoundry.utils.collector import collecting_rarely
 from tilefoundry.utils.errors import CompileError, suggest
 
 if TYPE_CHECKING:
@@ -106,8 +107,9 @@ class LoweredModule:
 
         key = function.function, target, frozenset(sizes.items()), _has_bound_weights(function)
         if key not in self._lowered:
-            distributed = self._distributed(function)
-            self._lowered[key] = [distributed.first_unit()] if distributed else self._lower_at(function, sizes)
+            with collecting_rarely():
+                distributed = self._distributed(function)
+                self._lowered[key] = [distributed.first_unit()] if distributed else self._lower_at(function, sizes)
         return self._lowered[key]
 
     def _plans_for(self, function: ModuleFunction) -> list[SchedulePlan]:

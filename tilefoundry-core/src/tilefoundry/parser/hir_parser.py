@@ -22,10 +22,12 @@ from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.parser.annotation import Annotation, where
 from tilefoundry.parser.loops import loop_kind, parse_loop
 from tilefoundry.parser.statements import Jump, StatementParser
+from tilefoundry.utils.collector import collecting_rarely
 from tilefoundry.utils.errors import ProgramError, Span
 from tilefoundry.utils.graph import unique
 
 
+@collecting_rarely()
 def parse_function(function: Any) -> Function:
     """Run the body of a Python function on stand-ins for its tensors, and keep what they record."""
     try:
