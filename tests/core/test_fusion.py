@@ -144,3 +144,10 @@ def test_images_between_convolutions_by_weights_have_their_channels_last():
     products = [step.region for step in steps[1:3]]
     assert [(each.rows.extent, each.products[0].columns.extent) for each in products] == [(70, 8), (70, 6)]
     assert len(fuse(prepare(function), may_reorder=True).steps) == 2
+
+
+@pytest.mark.parametrize(("size", "kernels"), [(4, ["map", "contraction", "map"]), (40, ["contraction"])])
+def test_a_lone_convolution_has_its_channels_last_only_if_it_is_deep_beside_its_pixels(size, kernels):
+    function = program(lambda x, w: tf.conv2d(x, w), (1, 8, size, size), (6, 8, 3, 3), weights=(1,))
+    steps = fuse(prepare(function, weights_bound=True), may_reorder=True).steps
+    assert [step.region.kind for step in steps] == kernels

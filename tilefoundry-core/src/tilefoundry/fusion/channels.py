@@ -6,6 +6,7 @@ left one is read in runs of channels. The maps and the pooling between convoluti
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -14,20 +15,26 @@ from tilefoundry.fusion.products import contraction_factors
 from tilefoundry.ir.structured import StructuredForm, axes_over, indices_of
 from tilefoundry.ir.structured.access import atoms_in, dims_in, loads_in, rewrite_loads, substituted
 from tilefoundry.ir.structured.scalar import Load, index_loads
-from tilefoundry.ir.types.dim import Axis, linear_in
+from tilefoundry.ir.types.dim import Axis, highest, linear_in
 
 _T = TypeVar("_T")
-_FEWEST_CONVOLUTIONS = 2  # one alone would only be put between two transpositions
+_MOST_PIXELS_PER_DEPTH = 8  # in a lone convolution, which is put between two transpositions
 
 
 def put_channels_last(graph: Graph) -> None:
     """Each node that is reordered becomes a copy of a new one, and lives on only if something needs its own order."""
     nodes = [node for node in graph.nodes() if isinstance(node, Computed) and _may_move(node)]
     filters = {node: axis for node in nodes if (axis := _filter_axis(node)) is not None}
-    if len(filters) >= _FEWEST_CONVOLUTIONS:
+    if len(filters) > 1 or any(_is_deep(node, axis) for node, axis in filters.items()):
         mover = _Mover()
         for node in nodes:
             mover.visit(node, filters.get(node))
+
+
+def _is_deep(node: Computed, filters: Axis) -> bool:
+    assert isinstance(node.form, StructuredForm)
+    depth = math.prod(highest(axis.extent) for axis in node.form.reducing)
+    return highest(node.size) <= _MOST_PIXELS_PER_DEPTH * depth * highest(filters.extent)
 
 
 def _may_move(node: Computed) -> bool:
