@@ -26,10 +26,15 @@ TYPICAL_CONTEXT = 512
 
 
 def compile_model(
-    checkpoint: Checkpoint, dtype: str, target: Any = None, emulate: bool = False, levels: Sequence[Topology] = ()
+    checkpoint: Checkpoint,
+    dtype: str,
+    target: Any = None,
+    emulate: bool = False,
+    levels: Sequence[Topology] = (),
+    int8: bool = False,
 ) -> Any:
     """Over the `levels` of a job, the plan is the one that decodes fastest. It serves the prompt too."""
-    program, plan = llama(checkpoint.config, dtype, checkpoint.stored_dtype).load(checkpoint.weights), None
+    program, plan = llama(checkpoint.config, dtype, checkpoint.stored_dtype, int8).load(checkpoint.weights), None
     if levels:
         room = min(TYPICAL_CONTEXT, checkpoint.config.positions)
         typical = {"new": 1, "past": room // 2, "room": room}
@@ -52,6 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--prompt", required=True, metavar="TEXT", help="taken as it is, unless --chat")
     parser.add_argument("--max-new-tokens", type=int, default=64, metavar="N", help="it stops sooner at an end token")
     parser.add_argument("--dtype", choices=("f32", "bf16"), default="bf16", help="of the arithmetic; default: bf16")
+    parser.add_argument("--weights", choices=("stored", "int8"), default="stored", help="int8 quantises them at load")
     parser.add_argument("--chat", action="store_true", help="wrap the prompt in the model's chat template")
     parser.add_argument("--target", metavar="T", help="default: the host")
     parser.add_argument("--emulate", action="store_true", help="run on the target's emulator, which is slow")
@@ -85,7 +91,9 @@ def run(arguments: argparse.Namespace) -> None:
     if levels and not (arguments.target or "cpu").startswith("cpu"):
         raise CheckpointError("only the CPU runs on several ranks; leave out --target, or mpiexec")
     with nullcontext() if rank else showing_progress("reading the model"):
-        model = compile_model(checkpoint, arguments.dtype, arguments.target, arguments.emulate, levels)
+        model = compile_model(
+            checkpoint, arguments.dtype, arguments.target, arguments.emulate, levels, arguments.weights == "int8"
+        )
 
     tokens, seconds, stream = [], [], DecodeStream(skip_special_tokens=True)
     start = time.perf_counter()

@@ -1,19 +1,24 @@
 """A Llama, Mistral, Qwen2 or Qwen3 decoder. One function serves the prompt and each later token."""
 
+import math
+
 import numpy as np
 
 from tilefoundry import DimVar, func, module
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 
+GROUP = 32  # weights that share a scale
 
-def llama(config, dtype, stored):
+
+def llama(config, dtype, stored, int8=False):
     """The model. `stored(name)` is the dtype of a weight in the checkpoint.
 
     `dtype` is that of the cache and of the products' operands. The residual stream is always f32: it is small, and
     rounding it in every layer would be most of the error.
 
     Each weight is cast where it is used. A cast that narrows runs once, at load; one that widens stays in the kernel,
-    so that f32 arithmetic on a bf16 checkpoint still reads only two bytes for each weight.
+    so that f32 arithmetic on a bf16 checkpoint still reads only two bytes for each weight. With `int8`, matrices
+    are quantised in the same way: the rounding runs at load, and the product with the scales stays in the kernel.
     """
     hidden, inner, size = config.hidden, config.inner, config.head_size
     heads, kv_heads = config.heads, config.kv_heads
@@ -25,6 +30,11 @@ def llama(config, dtype, stored):
     frequencies = np.array(config.frequencies * 2, np.float32)
 
     def linear(x, weight):
+        if int8:
+            group = math.gcd(GROUP, weight.shape[1])
+            values, scales = tf.quant(weight, group=group, target_dtype="i8")
+            scales = tf.repeat_interleave(tf.cast(tf.cast(scales, "f16"), "f32"), group, axis=1)
+            return tf.cast(x, "f32") @ tf.transpose(tf.cast(values, "f32") * scales, (1, 0))
         return tf.matmul(tf.cast(x, dtype), tf.transpose(tf.cast(weight, dtype), (1, 0)), out_dtype="f32")
 
     def normalize(x, weight):

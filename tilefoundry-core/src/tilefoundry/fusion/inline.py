@@ -87,7 +87,8 @@ class _Inliner:
         reduced = {each for node in nodes if not getattr(node, "is_map", False) for each in inputs[node]}
         # Maps that had better stay with the reduction before them, as its epilogue or in its row.
         self.trailing: set[Node] = set()
-        for node in nodes:
+        self.widening = _widening(nodes)
+        for node in (each for each in nodes if each not in self.widening):
             before = (each for each in inputs[node] if consumers[each] == 1 or each not in reduced)
             if any(map(_is_reduction, inputs[node])) or not self.trailing.isdisjoint(before):
                 self.trailing.add(node)
@@ -118,7 +119,7 @@ class _Inliner:
         """Whether to inline `node` at all its sites; if so, charge their budgets."""
         assert isinstance(node.form, StructuredForm)
         body, work = node.form.body, work_of(node.form.body)
-        if _is_worth_keeping(node) and not all(root.at_load for root, _ in sites):
+        if _is_worth_keeping(node) and node not in self.widening and not all(root.at_load for root, _ in sites):
             return False
         if any(len(str(load.indices)) + len(str(dims_in(body))) > _LONGEST_INDEX for _, load in sites):
             return False
@@ -168,6 +169,18 @@ def _is_worth_keeping(node: Computed) -> bool:
     if not node.weights or node.is_view:
         return False
     return highest(node.size) * node.dtype.bytes <= sum(highest(each.size) * each.dtype.bytes for each in node.weights)
+
+
+def _widening(nodes: list[Node]) -> set[Node]:
+    """The maps of weights that are larger than what they can be made from, as a dequantised weight is."""
+    least: dict[Node, int] = {}
+    found: set[Node] = set()
+    for node in (each for each in nodes if each.weights):
+        own = least[node] = highest(node.size) * node.dtype.bytes
+        if isinstance(node, Computed) and node.is_map and node.inputs:
+            least[node] = min(own, sum(least.get(each, own) for each in node.inputs))
+            found.update([node] * (least[node] < own))
+    return found
 
 
 def _is_reread(node: Computed, root: Computed, load: Load) -> bool:

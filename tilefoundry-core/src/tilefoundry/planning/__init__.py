@@ -19,7 +19,14 @@ from tilefoundry.fusion.rows import map_region
 from tilefoundry.planning.allocation import place_buffers
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.family import Candidate, KernelFamily, Refusal, SizeRange, typical
-from tilefoundry.planning.general.attention import GeneralAttention, attention_metrics, safe_mass, scale_of, shift_of
+from tilefoundry.planning.general.attention import (
+    AttentionTask,
+    GeneralAttention,
+    attention_metrics,
+    safe_mass,
+    scale_of,
+    shift_of,
+)
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.general.contraction import BlockedGemm, depth_period, gemm_scratch, gemm_tasks, multiply_adds
 from tilefoundry.planning.general.row import split_rows
@@ -54,6 +61,7 @@ from tilefoundry.planning.tiling import TileBuilder, Window, Windows, decided, r
 __all__ = [
     "AttentionPlan",
     "AttentionRegion",
+    "AttentionTask",
     "BlockedGemm",
     "Candidate",
     "ContractionRegion",

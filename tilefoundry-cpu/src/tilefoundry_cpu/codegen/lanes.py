@@ -44,11 +44,14 @@ class LaneLoops:
         return 0 if self.lane_axis is None else tile.strides[self.lane_axis]
 
     @contextmanager
-    def over(self, axes: Sequence[int]) -> Iterator[None]:
+    def over(self, axes: Sequence[int], *, unrolled: bool = False) -> Iterator[None]:
         """Open a plain loop over each of `axes`."""
         with ExitStack() as stack:
             for axis in axes:
                 index = self._indices[axis] = Axis(self.printer.fresh_name("i"), self.dst.shape[axis])
+                if unrolled:
+                    self.printer.line(f'_Pragma("GCC unroll {index.extent}")')
+                stack.callback(self._indices.pop, axis)
                 stack.enter_context(
                     self.printer.block(
                         f"for (int64_t {index} = 0; {index} < {self.printer.index(index.extent)}; {index}++)"
@@ -56,11 +59,14 @@ class LaneLoops:
                 )
             yield
 
-    def sweep(self, write: Callable[[Dim, str | None, int], None], unroll: int = 1) -> None:
-        """Call `write(first element, count if partial, copy)` for each vector along the lane axis."""
+    def sweep(self, write: Callable[[Dim, str | None, int], None], unroll: int = 1, *, hoists: bool = True) -> None:
+        """Call `write(first element, count if partial, copy)` for each vector along the lane axis.
+
+        If it `hoists`, operands that stand still along that axis are loaded first.
+        """
         printer, lanes, extent = self.printer, self.lanes, self.extent
         self._invariant = {}
-        self._invariant = self.inputs(0, None, only_invariant=True)
+        self._invariant = self.inputs(0, None, only_invariant=True) if hoists else {}
         done: Dim = 0
         for copies in sorted({unroll, 1}, reverse=True):
             end = extent // (copies * lanes) * (copies * lanes)

@@ -21,16 +21,18 @@ from tilefoundry.planning import (
     TileFacts,
 )
 from tilefoundry.planning.family import typical
+from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.general.contraction import depth_period
 from tilefoundry.planning.general.split_depth import lower_gemm, with_split_depth
 from tilefoundry.planning.lowering import Lowering
+from tilefoundry.planning.tiling import strided
 from tilefoundry.target import Target
 from tilefoundry_cpu.facts import SimdFacts
 from tilefoundry_cpu.kernels.gemm_cost import gemm_metrics
-from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, panel_dtype
+from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, is_quantized, panel_dtype, stored_load
 from tilefoundry_cpu.tile.fma import tile_vectors
 
-_MANY_ROWS = 128  # from which blocks of rows, and not only of columns, are worth sharing out
+MANY_ROWS = 128  # from which blocks of rows, and not only of columns, are worth sharing out
 _TALLEST_BLOCK = 1024
 _MOST_WIDTHS = 16
 _DEPTH_STEP = 32  # a block of depth starts on a cache line, and on a pair
@@ -41,11 +43,13 @@ class PackedGemm(KernelFamily):
     kind = RegionKind.CONTRACTION
 
     def size_breaks(self, target: Target) -> Iterable[int]:
-        return 2, _MANY_ROWS
+        return 2, MANY_ROWS
 
     def propose(self, region: ContractionRegion, target: Target, sizes: SizeRange) -> Sequence[Candidate] | Refusal:
         if region.accumulator is not DType.f32:
             return Refusal(f"it sums in f32, not {region.accumulator}")
+        if is_quantized(region):
+            return Refusal("the weights are quantised, and a second copy would double their memory")
         simd, facts = target.as_facts(SimdFacts), target.as_facts(TileFacts)
         dtypes = [panel_dtype(rhs) for each in region.products for rhs in each.rhs]
         uses_dot = simd.bf16_dot and set(dtypes) == {DType.bf16} and may_round_to(region.lhs, DType.bf16)
@@ -54,7 +58,7 @@ class PackedGemm(KernelFamily):
         )
 
         def candidates(region: ContractionRegion) -> list[Candidate]:
-            plans = (GemmPlan(geometry, kernel) for geometry in _geometries(region, kernel, sizes, simd, facts.units))
+            plans = (GemmPlan(geometry, kernel) for geometry in geometries(region, kernel, sizes, simd, facts.units))
             return [Candidate(self, plan, gemm_metrics(region, plan, sizes.typical, simd, facts)) for plan in plans]
 
         # Splitting the depth of a weight would need it packed a second way.
@@ -68,7 +72,7 @@ class PackedGemm(KernelFamily):
         lower_gemm(region, plan, lowering, PanelGemm)
 
 
-def _geometries(
+def geometries(
     region: ContractionRegion, kernel: GemmKernelFamily, sizes: SizeRange, simd: SimdFacts, units: int
 ) -> Iterable[GemmGeometry]:
     strip = min(simd.tile_rows, sizes.highest)
@@ -91,9 +95,11 @@ def _geometries(
     if strip == 1:  # nothing is reused, so the width only has to share the columns out evenly
         step, widest = simd.panel_width, tile_vectors(simd, 1) * simd.lanes * 2
     widths = range(step, max(widest, step) + 1, step)
+    if _runs_down(region) and sizes.highest >= (tall := math.lcm(simd.tile_rows, simd.lanes)):
+        strip = tall  # whole squares are turned at a time, and whole cache lines read
     heights = (
         {sizes.highest}
-        if sizes.highest < _MANY_ROWS and sizes.lowest != sizes.highest
+        if sizes.highest < MANY_ROWS and sizes.lowest != sizes.highest
         else {
             _even_block(sizes.typical, min(_TALLEST_BLOCK, -(-sizes.typical // parts)), strip)
             for parts in (1, 2, 3, 4, 8, units)
@@ -104,6 +110,12 @@ def _geometries(
         for block_m in sorted(heights)
         for block_n in widths[:: -(-len(widths) // _MOST_WIDTHS)]
     ]
+
+
+def _runs_down(region: ContractionRegion) -> bool:
+    """Whether the left operand is stored transposed."""
+    load = stored_load(region.lhs)
+    return bool(load and is_contiguous(load, region.rows) and strided(load.offset, (region.rows, region.depth)))
 
 
 def _even_block(extent: int, most: int, step: int) -> int:

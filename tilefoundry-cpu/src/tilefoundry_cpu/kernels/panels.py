@@ -12,7 +12,7 @@ from tilefoundry.fusion.regions import ContractionRegion
 from tilefoundry.ir.structured import Scalar, guard, literal
 from tilefoundry.ir.structured.access import atoms_in, loads_in, substituted
 from tilefoundry.ir.structured.form import linearize, row_major
-from tilefoundry.ir.structured.scalar import Guard, Load, unconverted
+from tilefoundry.ir.structured.scalar import Guard, Load, loads_of, nodes_of, unconverted
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, FloorDiv, ceildiv, highest, maximum, minimum
@@ -57,6 +57,24 @@ def can_prepack(region: ContractionRegion) -> bool:
             ):
                 return False
             if any(each.source is not load.source for each in loads_in(load)):
+                return False
+    return True
+
+
+def is_quantized(region: ContractionRegion) -> bool:
+    """Whether every right operand is made, element by element, from weights of which one has a byte an element."""
+    if region.accumulator is not DType.f32 or not isinstance(region.depth.extent, int):
+        return False
+    for output in region.products:
+        for rhs in output.rhs:
+            loads, leaves = loads_of(rhs), {atom for atom in atoms_in(rhs) if not atom.operands}
+            if not isinstance(output.columns.extent, int) or not leaves <= {region.depth, output.columns}:
+                return False
+            if any(isinstance(node, Guard) for node in nodes_of(rhs)) or len(loads_in(rhs)) != len(loads):
+                return False
+            if any(each.source not in region.constants for each in loads) or all(
+                each.dtype.bytes > 1 for each in loads
+            ):
                 return False
     return True
 
@@ -111,7 +129,7 @@ class PanelGemm(BlockedGemm):
         place, geometry, simd = self.place, self.plan.geometry, self.lowering.target.as_facts(SimdFacts)
         panels, step = simd.tile_width // self.width, highest(rhs.strides[1])
         rounds = min(geometry.block_m, highest(self.region.rows.extent)) // geometry.strip_m // panels
-        if geometry.strip_m < simd.tile_rows or rounds * _LINE_BYTES < step * rhs.dtype.bytes:
+        if geometry.strip_m != simd.tile_rows or rounds * _LINE_BYTES < step * rhs.dtype.bytes:
             return 0, 0
         strip, rate = (
             builder.let("strip", (place.strip.start - place.rows.start) // geometry.strip_m),

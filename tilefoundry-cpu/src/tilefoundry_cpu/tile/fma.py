@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import attrs
+
 from tilefoundry.ir.tile import DispatchContext, Instruction, Operand
 from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Tile
@@ -41,8 +43,19 @@ def _check_direct(view: Any) -> str | None:
     return check_fma(view) or (None if is_dense(view.rhs, 1) else "the rows of rhs must be contiguous")
 
 
+def _unpaired(lhs: Tile) -> Tile:
+    """A lhs[m, step, 2] as a register tile steps through it, which is two columns at a time."""
+    if len(lhs.shape) == 2:
+        return lhs
+    return Tile(lhs.buffer, lhs.offset, (lhs.shape[0], 2 * lhs.shape[1]), (lhs.strides[0], lhs.strides[1] // 2))
+
+
 def _check_panels(view: Any) -> str | None:
     acc, lhs, panels = view.acc, view.lhs, view.panels
+    if len(lhs.shape) == 3:
+        if (lhs.dtype, lhs.shape[2], lhs.strides[2]) != (DType.bf16, 2, 1) or lhs.strides[1] % 2 != 0:
+            return "a lhs[m, step, 2] must be bf16, in dense pairs that lie an even number of elements apart"
+        lhs = attrs.evolve(_unpaired(lhs), strides=(lhs.strides[0], 1))
     if (len(acc.shape), len(lhs.shape), len(panels.shape)) != (2, 2, 3) or acc.shape[0] != lhs.shape[0]:
         return "it takes acc[m, n], lhs[m, k] and panels[panel, step, element]"
     if acc.dtype is not DType.f32 or panels.dtype not in WIDENED or lhs.dtype not in (DType.f32, DType.bf16):
@@ -72,7 +85,7 @@ def _lower_panels(view: Any, context: DispatchContext) -> Stmt:
         context.unsupported("this ISA has no bf16 dot product, so lhs must be f32")
     if view.panels.shape[2] != facts.panel_width * (1 + paired):
         context.unsupported(f"a panel on this ISA is {facts.panel_width} columns wide")
-    return _lower(view.acc, view.lhs, view.panels, view.accumulate, context, paired, view.ahead, view.rate)
+    return _lower(view.acc, _unpaired(view.lhs), view.panels, view.accumulate, context, paired, view.ahead, view.rate)
 
 
 def _lower(
@@ -147,5 +160,6 @@ PANEL_FMA = Instruction(
     defaults={"ahead": 0, "rate": 0},
     validator=_check_panels,
     doc="`fma` on `panels[panel, step, element]`, each two vectors wide. In bf16 a step is two rows, interleaved. "
+    "A bf16 `lhs` may be `[m, step, 2]`. "
     "With each step, a register tile prefetches `rate` more elements, starting `ahead` of its own panels.",
 )

@@ -60,7 +60,14 @@ class GeneralAttention(KernelFamily):
         with lowering.kernel(grid, cycles, (*heads, region.queries)) as (builder, point):
             group = Window(0, region.group.extent) if plan.whole_group else Window(point[-2], 1)
             region = _at_batch(region, dict(zip(region.batch, point, strict=False)))
-            _Task(region, plan, builder, builder.window(Window(0, queries), point[-1], plan.query_block), group).run()
+            self.task(
+                region, plan, builder, builder.window(Window(0, queries), point[-1], plan.query_block), group
+            ).run()
+
+    def task(
+        self, region: AttentionRegion, plan: AttentionPlan, builder: TileBuilder, queries: Window, group: Window
+    ) -> AttentionTask:
+        return AttentionTask(region, plan, builder, queries, group)
 
 
 def attention_metrics(
@@ -124,8 +131,8 @@ def safe_mass(region: AttentionRegion, mass: Scalar) -> Scalar:
     return guard(region.keys.extent - 1, mass, one)
 
 
-class _Task:
-    """One block of queries, against all the keys that it can see."""
+class AttentionTask:
+    """One block of queries, against all the keys that it can see. A tuned family overrides how it multiplies."""
 
     def __init__(
         self, region: AttentionRegion, plan: AttentionPlan, builder: TileBuilder, queries: Window, group: Window
@@ -149,6 +156,7 @@ class _Task:
             with builder.when(self.room - 1 - self.queries.size):
                 builder.assign(self.buffers["query"][every], self._number(0), whole([every]))
         self._assign(self._at("query", region.depth), region.query, whole([region.depth]))
+        self.stage_queries()
         self._assign(self._at("peak"), self._number(-math.inf))
         self._assign(self._at("mass"), self._number(0))
         self._assign(self._at("result", region.width), self._number(0), whole([region.width]))
@@ -158,14 +166,30 @@ class _Task:
             seen = builder.let("seen", minimum(maximum(substitute(region.visible, last) + 1, 0), seen))
         with builder.blocks("keys", Window(0, seen), self.plan.key_block) as keys:
             self._soften(keys, self._score(keys))
-            self._gather_values(keys)
+            self.add_values(keys)
         self._finish()
+
+    def stage_queries(self) -> None:
+        """Called once, when the scratch `query` has been filled."""
+
+    def multiply_keys(self, keys: Window) -> None:
+        """Fill the scratch `scores`."""
+        key = self._operand(self.region.key, keys, self.region.depth).permuted((1, 0))
+        self._multiply(self.tile("scores", keys.size), self.tile("query", self.region.depth.extent), key, -1)
+
+    def add_values(self, keys: Window) -> None:
+        """Add to the scratch `result` the values, under the weights that `scores` now has."""
+        values = self._operand(self.region.value, keys, self.region.width)
+        self._multiply(self.tile("result", self.region.width.extent), self.tile("scores", keys.size), values, 0)
+
+    def tile(self, name: str, columns: Dim) -> Tile:
+        """Of a scratch, with a row for each query."""
+        return Tile(self.buffers[name], 0, (self.row_count, columns), self._strides(name))
 
     def _score(self, keys: Window) -> Scalar:
         """Multiply, and raise `new_peak` to the block's maximum. The result is how to read a score after that."""
         region, builder, over_keys = self.region, self.builder, {self.region.keys: keys}
-        key = self._operand(region.key, keys, region.depth).permuted((1, 0))
-        self._multiply(self._tile("scores", keys.size), self._tile("query", region.depth.extent), key, -1)
+        self.multiply_keys(keys)
         element = self._at("scores", region.keys - keys.start)
         score = with_inputs(self._with_masks_transposed(keys), [element])
         if scale_of(region.score) is None:
@@ -207,11 +231,6 @@ class _Task:
         result = self._at("result", region.width)
         self._assign(result, apply(BinaryKind.MUL, result, decay), whole([region.width]))
 
-    def _gather_values(self, keys: Window) -> None:
-        region = self.region
-        values = self._operand(region.value, keys, region.width)
-        self._multiply(self._tile("result", region.width.extent), self._tile("scores", keys.size), values, 0)
-
     def _finish(self) -> None:
         region, mass = self.region, self._at("mass")
         self._assign(mass, safe_mass(region, mass))
@@ -228,9 +247,6 @@ class _Task:
     def _at(self, name: str, column: Dim = 0) -> Load:
         row_stride, column_stride = self._strides(name)
         return self.buffers[name][self.row * row_stride + column * column_stride]
-
-    def _tile(self, name: str, columns: Dim) -> Tile:
-        return Tile(self.buffers[name], 0, (self.row_count, columns), self._strides(name))
 
     def _assign(
         self, target: Load, body: Scalar, columns: dict[Axis, Window] | None = None, combiner: Combiner | None = None

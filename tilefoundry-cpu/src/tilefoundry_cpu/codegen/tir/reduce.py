@@ -1,5 +1,9 @@
 from __future__ import annotations
 
+from typing import Any
+
+import attrs
+
 from tilefoundry.ir.structured import BinaryKind, Combiner, apply, convert, literal
 from tilefoundry.ir.structured.scalar import Apply, Input, work_of
 from tilefoundry.ir.tir.memory import Tile
@@ -13,6 +17,7 @@ from tilefoundry_cpu.codegen.vector import combined, held_as, splat, vector_type
 
 _ACCUMULATORS = 4  # hide the latency of the combiner
 _MOST_HELD = 8  # vectors of results
+_STREAMS = 8  # rows that are read side by side, when the results are too many to hold
 _SHORT_BODY = 8  # a longer body hides it by itself
 
 
@@ -26,13 +31,39 @@ def emit_reduce(stmt: Reduce, printer: CpuPrinter) -> None:
         _in_registers(stmt, loops, reduced, printer)
         return
 
-    def write(first: Dim, count: str | None, copy: int) -> None:
-        old = printer.fresh_name("old")
-        printer.line(f"const {vector_type(stmt.dst.dtype)} {old} = {loops.load(stmt.dst, first, count)};")
-        loops.store(_joined(stmt, old, loops.inputs(first, count), printer), first, count)
+    if not reduced or work_of(stmt.body) > _SHORT_BODY or highest(stmt.dst.shape[reduced[-1]]) < 2 * _STREAMS:
+        _in_memory(stmt, loops, None, printer)
+        return
+    axis = reduced[-1]
+    extent, lane_axis = stmt.dst.shape[axis], loops.lane_axis
 
-    with loops.over(loops.outer_axes):
-        loops.sweep(write)
+    def grouped(tile: Any) -> Any:
+        shape = (*tile.shape[:axis], extent // _STREAMS, *tile.shape[axis + 1 :], _STREAMS)
+        step = tile.strides[axis]
+        strides = (*tile.strides[:axis], step * _STREAMS, *tile.strides[axis + 1 :], step)
+        return attrs.evolve(tile, shape=shape, strides=strides)
+
+    def rest(tile: Any) -> Any:
+        start = tile.offset + extent // _STREAMS * _STREAMS * tile.strides[axis]
+        return attrs.evolve(tile, offset=start, shape=(*tile.shape[:axis], extent % _STREAMS, *tile.shape[axis + 1 :]))
+
+    for part, inner in [(grouped, len(stmt.dst.shape))] + [(rest, None)] * (extent % _STREAMS != 0):
+        own = LaneLoops(printer, part(stmt.dst), list(map(part, stmt.operands)), lane_axis=lane_axis)
+        _in_memory(stmt, own, inner, printer)
+
+
+def _in_memory(stmt: Reduce, loops: LaneLoops, inner: int | None, printer: CpuPrinter) -> None:
+    """Each lane has a result of its own. That stays in a register along the axis `inner`."""
+
+    def write(first: Dim, count: str | None, copy: int) -> None:
+        total = printer.fresh_name("acc")
+        printer.line(f"{vector_type(stmt.dst.dtype)} {total} = {loops.load(loops.dst, first, count)};")
+        with loops.over([] if inner is None else [inner], unrolled=True):
+            printer.line(f"{total} = {_joined(stmt, total, loops.inputs(first, count), printer)};")
+        loops.store(total, first, count)
+
+    with loops.over([axis for axis in loops.outer_axes if axis != inner]):
+        loops.sweep(write, hoists=inner is None)
 
 
 def emit_mma(stmt: Mma, printer: CpuPrinter) -> None:

@@ -24,7 +24,14 @@
 #endif
 
 TF_INLINE __mmask16 tf_mask_bits(vi32 mask) { return _mm512_movepi32_mask((__m512i)mask); }
-TF_INLINE __mmask16 tf_first_bits(int count) { return (1u << count) - 1; }
+/* Given a constant mask, gcc 12 may load the whole vector, past the end of a tensor. So the value is hidden from it. */
+TF_INLINE __mmask16 tf_first_bits(int count) {
+  __mmask16 mask = (1u << count) - 1;
+#ifdef __AVX512F__
+  if (__builtin_constant_p(count) && count < 16) __asm__("" : "+k"(mask));
+#endif
+  return mask;
+}
 
 TF_INLINE vf32 tf_fma(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 TF_INLINE vd tf_fma_vd(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }
@@ -86,4 +93,9 @@ TF_INLINE tf_four tf_sum_each(vf32 a, vf32 b, vf32 c, vf32 d) {
 
 #ifdef TF_ISA_AVX512_BF16
 TF_INLINE vf32 tf_dot_pairs(vu32 a, vu32 b, vf32 c) { return _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b); }
+#define tf_pair_up tf_pair_up
+TF_INLINE vu32 tf_pair_up(vf32 first, vf32 second) {
+  const vu32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return (vu32)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + 16) << 16), (__m512i)_mm512_cvtne2ps_pbh(second, first));
+}
 #endif

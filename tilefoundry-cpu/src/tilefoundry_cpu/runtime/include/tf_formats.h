@@ -2,7 +2,13 @@
 #pragma once
 
 TF_INLINE vf32 tf_from_bf16(vu16 x) { return (vf32)(tf_widen_halves(x) << 16); }
-TF_INLINE vu16 tf_to_bf16(vf32 x) { return tf_narrow_words(tf_bf16_bits(x) >> 16); }
+TF_INLINE vu16 tf_to_bf16(vf32 x) {
+#if defined(TF_ISA_AVX512_BF16) && defined(__AVX512BF16__)
+  /* The instruction is exact but for subnormals, which it takes for zero. */
+  if (__builtin_expect(!_mm512_fpclass_ps_mask(x, 0x20), 1)) return (vu16)_mm512_cvtneps_pbh(x);
+#endif
+  return tf_narrow_words(tf_bf16_bits(x) >> 16);
+}
 TF_INLINE vf32 tf_round_to_bf16(vf32 x) { return (vf32)(tf_bf16_bits(x) & 0xffff0000); }
 TF_INLINE vf32 tf_round_to_f16(vf32 x) { return tf_from_f16(tf_to_f16(x)); }
 

@@ -96,6 +96,45 @@ TF_INLINE void tf_interleave(uint16_t *dst, const uint16_t *src, int64_t stride,
   for (; at < count; at++) dst[2 * at] = src[at], dst[2 * at + 1] = src[stride + at];
 }
 
+#ifndef tf_pair_up
+TF_INLINE vu32 tf_pair_up(vf32 first, vf32 second) { return tf_bf16_bits(first) >> 16 | (tf_bf16_bits(second) & 0xffff0000); }
+#endif
+
+/* The same from f32, rounded to bf16. */
+TF_INLINE void tf_round_pairs(uint16_t *dst, const float *src, int64_t stride, int64_t count) {
+  int64_t at = 0;
+  for (; at + TF_LANES <= count; at += TF_LANES)
+    tf_store_i32((int32_t *)(dst + 2 * at), (vi32)tf_pair_up(tf_load_f32(src + at), tf_load_f32(src + stride + at)));
+  if (at < count) {
+    const vf32 first = tf_load_part_f32(src + at, count - at), second = tf_load_part_f32(src + stride + at, count - at);
+    tf_store_part_i32((int32_t *)(dst + 2 * at), (vi32)tf_pair_up(first, second), count - at);
+  }
+}
+
+/* As tf_transpose_words, for 16-bit elements. Two rows of src make a row of words, which a square then turns. */
+static __attribute__((noinline, unused)) void tf_transpose_halves(
+    void *dst, int64_t dst_stride, const void *src, int64_t src_stride, int64_t rows, int64_t columns) {
+  dst_stride /= 2, src_stride /= 2;
+  for (int64_t column = 0; column < columns; column += 2 * TF_LANES)
+    for (int64_t row = 0; row < rows; row += TF_LANES) {
+      const uint16_t *from = (const uint16_t *)src + column * src_stride + row;
+      uint16_t *to = (uint16_t *)dst + row * dst_stride + column;
+      if (row + TF_LANES <= rows && column + 2 * TF_LANES <= columns) {
+        vf32 square[TF_LANES];
+        _Pragma("GCC unroll 16") TF_EACH_LANE {
+          const vu32 first = tf_widen_halves(tf_load_bits16(from + 2 * lane * src_stride));
+          square[lane] = (vf32)(first | tf_widen_halves(tf_load_bits16(from + (2 * lane + 1) * src_stride)) << 16);
+        }
+        tf_transpose_square(square);
+        _Pragma("GCC unroll 16") TF_EACH_LANE tf_store_f32((float *)(to + lane * dst_stride), square[lane]);
+      } else {
+        for (int64_t r = 0; r < tf_min(TF_LANES, rows - row); r++)
+          for (int64_t c = 0; c < tf_min(2 * TF_LANES, columns - column); c++)
+            to[r * dst_stride + c] = from[c * src_stride + r];
+      }
+    }
+}
+
 /* Word `column` of row `row` in dst is word `row` of row `column` in src. The strides are in bytes. */
 static __attribute__((noinline, unused)) void tf_transpose_words(
     void *dst, int64_t dst_stride, const void *src, int64_t src_stride, int64_t rows, int64_t columns) {

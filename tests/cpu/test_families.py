@@ -1,0 +1,68 @@
+"""The tuned families that only some programs, or some ISAs, get."""
+
+import numpy as np
+import pytest
+
+import tilefoundry
+from tests.support.programs import check, inputs_for, program
+from tilefoundry import DimVar
+from tilefoundry.dsl import tf
+from tilefoundry.ir.core.module import as_module
+from tilefoundry.runtime import DictResource, package_of
+
+N, M = DimVar("n", 1, 200), DimVar("m", 0, 400)
+ROWS = [{N: each} for each in (1, 2, 7, 131)]
+
+
+def regions(target, body, *specs, weights=()):
+    function, arrays = program(body, *specs, weights=weights), inputs_for(specs, {N: 1, M: 1})
+    bound = DictResource({f"p{at}": arrays[at] for at in weights})
+    return tilefoundry.lower(as_module(function).load(bound), target=target).regions
+
+
+def quantized_at_load(x, w):
+    values, scales = tf.quant(w, group=32, target_dtype="i8")
+    scales = tf.repeat_interleave(tf.cast(tf.cast(scales, "f16"), "f32"), 32, axis=1)
+    return x @ tf.transpose(tf.cast(values, "f32") * scales, (1, 0))
+
+
+def gated_with_zero_points(x, gate, up, zeros, scales):
+    gate, up = ((tf.cast(each, "f32") - tf.repeat_interleave(zeros, 7, axis=0)) * scales for each in (gate, up))
+    return tf.silu(x @ gate / 100) * (x @ up)
+
+
+QUANTIZED = {
+    "at load": (quantized_at_load, (N, 96), (150, 96)),
+    "zero points": (gated_with_zero_points, (N, 21), ((21, 70), "u8"), ((21, 70), "u8"), (3, 70), (70,)),
+    "fp8": (lambda x, w: tf.cast(x, "f32") @ tf.cast(w, "f32"), ((N, 700), "bf16"), ((700, 205), "fp8e4m3")),
+}
+
+
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_quantised_weights_are_widened_inside_the_product(target, name):
+    body, *specs = QUANTIZED[name]
+    kernel = check(target, body, *specs, sizes=ROWS, weights=range(1, len(specs)), tolerance=1e-4)
+    plans = [
+        line for line in regions(target, body, *specs, weights=range(1, len(specs))).splitlines() if "plan for" in line
+    ]
+    assert [each.kind for each in kernel.kernels] == ["contraction"]
+    assert plans and all("dequantizing_gemm" in each for each in plans)
+
+
+def test_only_the_narrow_form_of_a_quantised_weight_is_kept():
+    function = program(quantized_at_load, (N, 96), (128, 96), weights=[1])
+    kernel = tilefoundry.compile(function).load(DictResource({"p1": np.ones((128, 96), "f4")}))
+    (entry,) = package_of(kernel).entry.builds[0].versions[0].entries
+    kept = [(each.dtype.name, each.size) for each in entry.constants[: entry.host.constants]]
+    assert sorted(kept) == [("f16", 128 * 3), ("i8", 128 * 96)]
+
+
+def test_bf16_attention_uses_the_dot_product_where_there_is_one(target):
+    def attend(q, k, v):
+        return tf.attention(q, k, v, causal=True)
+
+    specs = ((1, 4, N, 64), "bf16"), ((1, 2, M, 64), "bf16"), ((1, 2, M, 40), "bf16")
+    # An odd count of keys ends in a part of a vector, which must not be read whole.
+    sizes = [{N: n, M: m} for n, m in ((5, 7), (1, 3), (199, 301), (97, 96), (9, 0), (33, 1))]
+    check(target, attend, *specs, sizes=sizes)
+    assert ("paired_attention" in regions(target, attend, *specs)) == target.architecture["isa.bf16_dot"]
