@@ -13,6 +13,9 @@ nox.options.reuse_venv = "yes"
 def bench(session: nox.Session) -> None:
     """Time everything beside its peers, on two threads. `nox -s bench -- matmul` runs one suite."""
     session.install(*DISTRIBUTIONS, "-r", "benchmarks/requirements.txt")
+    if not session.posargs or "llama" in session.posargs:  # a generic build is several times slower, and no fair peer
+        native = {"CMAKE_ARGS": "-DGGML_NATIVE=ON"}
+        session.install("gguf", "llama-cpp-python", "--no-binary", "llama-cpp-python", "--no-cache-dir", env=native)
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 

@@ -11,12 +11,14 @@ SUITES = (
     "matmul",
     "attention",
     "rows",
+    "convolutions",
     "ops",
     "library",
     "llama",
     "torch_models",
     "overheads",
     "scaling",
+    "stress",
     "analysis",
     "partition",
 )
@@ -45,9 +47,11 @@ def main() -> None:
         parser.error(f"there is no suite {unknown.pop()!r}")
     machine = prepare_peers()
 
+    from benchmarks import limits
     from tilefoundry.target import resolve_target
 
     print(f"{machine}\n{resolve_target('cpu')}, {THREADS} threads. A ratio is the peer's median time over ours.")
+    print(limits.describe())
     for suite in suites:
         importlib.import_module(f"benchmarks.{suite}").run()
 

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 THREADS = 2
 OURS = "tilefoundry"
@@ -34,12 +34,24 @@ def _calls(call: Callable[[], object], seconds: float) -> list[float]:
     return times
 
 
-def report(work: str, seconds: Mapping[str, float], reach: float | None, show: Callable[[float], str]) -> None:
-    """One row: ours, each peer, and the ratio to the best of them."""
+def report(
+    work: str, seconds: Mapping[str, float], reach: float | None, show: Callable[[float], str], least: float = 0
+) -> float:
+    """One row: ours, the ratio to the best peer, which it returns, and each peer. `least` is the machine's limit."""
     ratio = min(value for name, value in seconds.items() if name != OURS) / seconds[OURS]
     peers = ", ".join(f"{name} {show(value)}" for name, value in seconds.items() if name != OURS)
-    verdict = "" if reach is None else f"(aim {reach}x{'' if ratio >= reach else ', MISSED'})"
-    print(f"  {work:<28}{show(seconds[OURS]):>9}  {ratio:6.2f}x {verdict:<21} {peers}", flush=True)
+    share = f"{least / seconds[OURS]:4.0%} of the limit " if least else ""
+    print(f"  {work:<28}{show(seconds[OURS]):>9} {share}{ratio:6.2f}x {_verdict(ratio, reach):<21} {peers}", flush=True)
+    return ratio
+
+
+def summarize(ratios: Sequence[float], reach: float) -> None:
+    mean = statistics.geometric_mean(ratios)
+    print(f"  geometric mean {mean:.2f}x {_verdict(mean, reach)}, and at worst {min(ratios):.2f}x", flush=True)
+
+
+def _verdict(ratio: float, reach: float | None) -> str:
+    return "" if reach is None else f"(aim {reach}x{'' if ratio >= reach else ', MISSED'})"
 
 
 def milliseconds(seconds: float) -> str:

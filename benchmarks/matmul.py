@@ -1,70 +1,85 @@
 """Matrix products. Everyone allocates the result, and gets both operands at the call unless they are prepacked."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from typing import NamedTuple
 
-import numpy as np
-import onnx
-import onnxruntime
 import torch
 
 import tilefoundry
-from benchmarks.harness import OURS, THREADS, race, report
-from tilefoundry.dsl import ConstTensor, Tensor
+from benchmarks import limits
+from benchmarks.harness import OURS, race, report, summarize
+from benchmarks.peers import onnx_runtime
+from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.evaluator import to_torch_dtype
 from tilefoundry.runtime import DictResource
 
-SHAPES = ((1024, 1024, 1024), (2048, 2048, 2048), (128, 1536, 576), (333, 777, 555), (1, 4096, 4096))  # M, N, K
+
+class Shape(NamedTuple):
+    """`transposed` names the operand that is stored so, if one is."""
+
+    m: int
+    n: int
+    k: int
+    batch: tuple[int, ...] = ()
+    transposed: str = ""
+
+    def __str__(self) -> str:
+        batch = "".join(f"{each} of " for each in self.batch)
+        return f"{batch}{self.m} x {self.n} x {self.k}" + f", {self.transposed}ᵀ" * bool(self.transposed)
 
 
-def ours(m: int, n: int, k: int, dtype: str) -> Any:
+SHAPES = (
+    *(Shape(size, size, size) for size in (256, 512, 1024, 2048)),
+    *(
+        Shape(*each)
+        for each in ((128, 1536, 576), (4096, 64, 1024), (64, 4096, 1024), (64, 64, 16384), (2048, 2048, 64))
+    ),
+    Shape(333, 777, 555),
+    Shape(1001, 999, 1003),
+    Shape(128, 128, 128, (32,)),
+    Shape(512, 64, 512, (12,)),
+    Shape(1024, 1024, 1024, transposed="A"),
+    Shape(1024, 1024, 1024, transposed="B"),
+    Shape(1, 4096, 4096),
+    Shape(1, 4096, 4096, transposed="B"),
+    Shape(4, 4096, 1024),
+    Shape(8, 4096, 1024, transposed="B"),
+    Shape(16, 4096, 1024),
+)
+PREPACKED = (SHAPES[2], SHAPES[4], SHAPES[9], SHAPES[15], SHAPES[19])
+
+
+def measure(shape: Shape, dtype: str, *, prepacked: bool = False) -> dict[str, float]:
+    flips = {name: -1 if shape.transposed == name else 1 for name in "AB"}
+    sizes = (shape.m, shape.k)[:: flips["A"]], (shape.k, shape.n)[:: flips["B"]]
+    a, b = (torch.randn(shape.batch + each).to(to_torch_dtype(dtype)) for each in sizes)
+    A, B = tuple(a.shape), tuple(b.shape)
+
     @tilefoundry.func
-    def product(a: Tensor[(m, k), dtype], b: ConstTensor[(k, n), dtype]):
-        return a @ b
+    def product(a: Tensor[A, dtype], b: ConstTensor[B, dtype]):
+        return (tf.transpose(a, (1, 0)) if flips["A"] < 0 else a) @ (tf.transpose(b, (1, 0)) if flips["B"] < 0 else b)
 
-    return tilefoundry.compile(product, target="cpu")
-
-
-def onnx_runtime(a: np.ndarray, b: np.ndarray, *, prepacked: bool) -> Callable[[], object]:
-    feeds, constants = ({"a": a}, [onnx.numpy_helper.from_array(b, "b")]) if prepacked else ({"a": a, "b": b}, [])
-    inputs = [
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, each.shape) for name, each in feeds.items()
-    ]
-    output = onnx.helper.make_tensor_value_info("c", onnx.TensorProto.FLOAT, None)
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node("MatMul", ["a", "b"], ["c"])], "product", inputs, [output], constants
-    )
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, feeds)
-
-
-def measure(m: int, n: int, k: int, dtype: str, *, prepacked: bool = False) -> dict[str, float]:
-    a, b = (torch.randn(shape).to(to_torch_dtype(dtype)) for shape in ((m, k), (k, n)))
-    kernel = ours(m, n, k, dtype)
+    kernel = tilefoundry.compile(product, target="cpu")
     kernel, args = (kernel.load(DictResource({"b": b})), (a,)) if prepacked else (kernel, (a, b))
-    expected = a.float() @ b.float()
+    left, right = (each.mT if flips[name] < 0 else each for name, each in zip("AB", (a, b), strict=True))
+    expected = left.float() @ right.float()
     assert (kernel(*args) - expected).norm() < {"f32": 1e-5, "bf16": 5e-3}[dtype] * expected.norm()
-    if dtype == "bf16":
-        stored = b.T.contiguous()  # as a linear layer keeps it, which on some CPUs is far faster
-        return race(
-            {OURS: lambda: kernel(*args), "torch": lambda: a @ b, "torch, B stored transposed": lambda: a @ stored.T}
-        )
-    x, y, arrays = a.numpy(), b.numpy(), [each.numpy() for each in args]
-    peers = {} if prepacked else {"numpy": lambda: x @ y, "torch": lambda: a @ b}
-    return race({OURS: lambda: kernel(*arrays), **peers, "onnxruntime": onnx_runtime(x, y, prepacked=prepacked)})
+    if dtype == "bf16":  # which only torch has
+        return race({OURS: lambda: kernel(*args), "torch": lambda: left @ right})
+    x, y, arrays = left.numpy(), right.numpy(), [each.numpy() for each in args]
+    operands = dict(zip("ab", arrays, strict=False)), {"b": b.numpy()} if prepacked else {}
+    transposes = {f"trans{shape.transposed}": 1} if shape.transposed else {}
+    peers = {} if prepacked else {"numpy": lambda: x @ y, "torch": lambda: left @ right}
+    peers["onnxruntime"] = onnx_runtime("Gemm" if transposes else "MatMul", *operands, **transposes)
+    return race({OURS: lambda: kernel(*arrays), **peers})
 
 
 def run() -> None:
-    for dtype, prepacked, reach in (("f32", False, 0.9), ("f32", True, 0.9), ("bf16", False, 0.85)):
+    for dtype, prepacked in (("f32", False), ("bf16", False), ("f32", True)):
         print(f"\n{dtype} matmul{', prepacked' * prepacked}, M x N x K, GFLOP/s")
-        for m, n, k in SHAPES:
-            flops = 2 * m * n * k
-            report(
-                f"{m} x {n} x {k}",
-                measure(m, n, k, dtype, prepacked=prepacked),
-                reach,
-                lambda s, flops=flops: f"{flops / s / 1e9:.1f}",
-            )
+        ratios = []
+        for shape in PREPACKED if prepacked else SHAPES:
+            flops = 2 * math.prod(shape.batch) * shape.m * shape.n * shape.k
+            seconds, least = measure(shape, dtype, prepacked=prepacked), flops / limits.peak(dtype)
+            ratios.append(report(str(shape), seconds, 0.95, lambda s, flops=flops: f"{flops / s / 1e9:.1f}", least))
+        summarize(ratios, 1.1)

@@ -13,17 +13,8 @@ from benchmarks.harness import OURS, milliseconds, race, report
 from tilefoundry import DType
 from tilefoundry.dsl import Tensor, tf
 
-# (batch, channels, filters, size, taps, stride, groups): layers of ResNet-50, and one of MobileNet.
-CONVOLUTIONS = (
-    (1, 3, 64, 224, 7, 2, 1),
-    (1, 64, 64, 56, 3, 1, 1),
-    (1, 256, 64, 56, 1, 1, 1),
-    (1, 128, 128, 56, 3, 2, 1),
-    (1, 256, 256, 14, 3, 1, 1),
-    (1, 512, 512, 7, 3, 1, 1),
-    (8, 128, 128, 28, 3, 1, 1),
-    (1, 144, 144, 56, 3, 1, 144),
-)
+# (batch, channels, filters, size, taps, stride, groups): what ResNet-50 on one image does not have.
+CONVOLUTIONS = ((8, 128, 128, 28, 3, 1, 1), (1, 144, 144, 56, 3, 1, 144))
 
 
 def compiled(body: Callable[..., Any], *args: torch.Tensor) -> Callable[[], Any]:

@@ -40,6 +40,14 @@ def in_new_process(code: str, cache: str, folder: Path = EXAMPLES) -> list[float
     return [float(word) for word in output.split()]
 
 
+def first_token_seconds(cache: str) -> float:
+    command = [sys.executable, EXAMPLES / "llama/generate.py", "--prompt", "Once upon a time", "--max-new-tokens", "1"]
+    environment, start = os.environ | {"TILEFOUNDRY_CACHE_DIR": cache}, time.perf_counter()
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.read(1)
+        return time.perf_counter() - start
+
+
 def call_microseconds() -> float:
     @tilefoundry.func
     def small(a: Tensor[(8, 8), "f32"], b: Tensor[(8, 8), "f32"], c: Tensor[(8, 8), "f32"]):
@@ -71,10 +79,12 @@ def run() -> None:
     show("import tilefoundry", statistics.median(imports), 0.5, "s")
     show("gated MLP, first compile", statistics.median(cold), 2, "s")
     show("gated MLP, from the cache", statistics.median(warm), 0.2, "s")
-    show("a call with three small arrays", call_microseconds(), 10, "us")
+    show("a call with three small arrays", call_microseconds(), 4, "us")
     with tempfile.TemporaryDirectory() as cache:
         first, peak, weights = in_new_process(_RUN_MODEL, cache, EXAMPLES / "llama")
         again = in_new_process(_RUN_MODEL, cache, EXAMPLES / "llama")[0]
+        starts = [first_token_seconds(cache) for _ in range(_REPEATS)]
     show("SmolLM2-135M, first compile and load", first, 30, "s")
     show("SmolLM2-135M, the same from the cache", again, None, "s")
+    show("generate.py, to the first token", statistics.median(starts), 2.5, "s")
     show("SmolLM2-135M, peak memory", peak, 2 * weights + 300, "MB")

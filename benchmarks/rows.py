@@ -1,44 +1,45 @@
-"""Row kernels. Everyone allocates the result; the `out=` row shows what is left without that."""
+"""Kernels that memory bounds. Their limit is torch's plain copy of as many bytes into touched memory."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn import functional
 
-import tilefoundry
 from benchmarks.harness import OURS, milliseconds, race, report
-from tilefoundry.dsl import Tensor, tf
+from benchmarks.ops import compiled
+from tilefoundry.dsl import tf
 
-ROWS, COLUMNS = 2048, 4096
-
-
-@tilefoundry.func
-def rms_norm(x: Tensor[(ROWS, COLUMNS), "f32"], weight: Tensor[(COLUMNS,), "f32"]):
-    return tf.rms_norm(x, weight, 1e-6)
+# Results stay under 32 MiB, up to which the C library reuses freed memory, so torch does not pay for fresh pages.
+ROWS, COLUMNS = 1024, 4096
 
 
-@tilefoundry.func
-def softmax(x: Tensor[(ROWS, COLUMNS), "f32"]):
-    return tf.softmax(x, -1)
-
-
-def measure(program: Any, eager: Callable[..., torch.Tensor], *args: torch.Tensor) -> dict[str, float]:
-    kernel, compiled = tilefoundry.compile(program, target="cpu"), torch.compile(eager)
-    torch.testing.assert_close(kernel(*args), compiled(*args))
-    return race({OURS: lambda: kernel(*args), "eager": lambda: eager(*args), "torch.compile": lambda: compiled(*args)})
+def measure(work: str, ours: Callable[..., Any], eager: Callable[..., torch.Tensor], *args: torch.Tensor) -> None:
+    torch.compiler.reset()
+    call, peer, expected = compiled(ours, *args), torch.compile(eager), eager(*args)
+    assert (call().float() - expected.float()).norm() <= 1e-2 * expected.float().norm()
+    peer(*args)  # which compiles it
+    source, target = torch.ones(2, sum(each.nbytes for each in (*args, expected)) // 8)
+    contenders = {OURS: call, "eager": lambda: eager(*args), "torch.compile": lambda: peer(*args)}
+    seconds = race(contenders | {"copy": lambda: target.copy_(source)})
+    copy = seconds.pop("copy")
+    report(work, seconds, None if seconds[OURS] <= 1.3 * copy else 1.2, milliseconds, copy)
 
 
 def run() -> None:
-    print(f"\nf32 rows, {ROWS} x {COLUMNS}, ms")
-    x, weight, out = torch.randn(ROWS, COLUMNS), torch.randn(COLUMNS), torch.empty(ROWS, COLUMNS)
-    report(
-        "rms_norm", measure(rms_norm, lambda x, w: torch.rms_norm(x, (COLUMNS,), w, 1e-6), x, weight), 1.0, milliseconds
+    print(f"\nRows of {ROWS} x {COLUMNS}, f32 unless they say otherwise, ms")
+    x, y, w, b = torch.randn(ROWS, COLUMNS), torch.randn(ROWS, COLUMNS), torch.randn(COLUMNS), torch.randn(COLUMNS)
+    for suffix, (own, other, weight) in (("", (x, y, w)), (", bf16", (each.bfloat16() for each in (x, y, w)))):
+        measure(f"rms_norm{suffix}", tf.rms_norm, lambda x, w: torch.rms_norm(x, (COLUMNS,), w, 1e-6), own, weight)
+        measure(f"softmax{suffix}", lambda x: tf.softmax(x, -1), lambda x: torch.softmax(x, -1), own)
+        measure(f"silu(x) * y{suffix}", lambda x, y: tf.silu(x) * y, lambda x, y: functional.silu(x) * y, own, other)
+        measure(f"transpose{suffix}", lambda x: tf.transpose(x, (1, 0)), lambda x: x.T.contiguous(), own)
+    measure(
+        "layer_norm", lambda *a: tf.layer_norm(*a, -1, 1e-5), lambda x, *a: torch.layer_norm(x, (COLUMNS,), *a), x, w, b
     )
-    report("softmax", measure(softmax, lambda x: torch.softmax(x, -1), x), 1.0, milliseconds)
-    kernel = tilefoundry.compile(softmax, target="cpu")
-    report(
-        "softmax, out=",
-        race({OURS: lambda: kernel(x, out=out), "eager": lambda: torch.softmax(x, -1, out=out)}),
-        None,
-        milliseconds,
-    )
+    measure("gelu(x) * y", lambda x, y: tf.gelu(x, "none") * y, lambda x, y: functional.gelu(x) * y, x, y)
+    measure("softmax of columns", lambda x: tf.softmax(x, 0), lambda x: torch.softmax(x, 0), x)
+    for axis in (0, 1):
+        for kind, peer in (("sum", torch.sum), ("max", torch.amax)):
+            ours = lambda x, axis=axis, kind=kind: tf.reduce(x, axis, False, kind)  # noqa: E731
+            measure(f"{kind} over axis {axis}", ours, lambda x, axis=axis, peer=peer: peer(x, axis), x)
