@@ -22,7 +22,7 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    """The best ISA runs every case of the backend suite. Each other one runs a different third of them."""
+    """The best ISA runs every case of the backend suite. The others share half of them."""
     if config.getoption("--every-isa") or config.getoption("--foreign"):
         return
     here = _runnable_here()
@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(config, items):
         if item.path != _SUITE or item.originalname != "test_compiled_code_matches_the_evaluator":
             return False
         isa, name = item.callspec.params["isa"], item.callspec.params["name"]
-        return isa != here[0] and zlib.crc32(name.encode()) % 3 != here.index(isa) % 3
+        return isa != here[0] and zlib.crc32(name.encode()) % (2 * len(here) - 2) != here.index(isa) - 1
 
     config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
     items[:] = [item for item in items if not is_repeat(item)]

@@ -94,6 +94,22 @@ def test_a_random_model_has_the_same_logits(example, tmp_path, pytestconfig, fam
             np.testing.assert_allclose([each for _, each in on_trainium.generate(prompt, 4)], logits, atol=2e-3)
 
 
+def test_int8_weights_give_the_logits_of_a_model_whose_matrices_are_rounded(example, tmp_path):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 101, "hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4}
+    config = transformers.LlamaConfig(**sizes, num_hidden_layers=1, initializer_range=0.3, tie_word_embeddings=False)
+    model = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    model.save_pretrained(tmp_path)
+    ours = example.compile_model(example.Checkpoint(str(tmp_path)), "f32", int8=True)
+    for linear in (each for each in model.modules() if isinstance(each, torch.nn.Linear)):
+        groups = linear.weight.view(-1, 32)
+        scales = groups.abs().amax(1, keepdim=True) / 127
+        groups.copy_((groups / scales).round() * scales.half())
+    prompt = list(range(30))
+    tokens, logits = zip(*ours.generate(prompt, 3), strict=True)
+    np.testing.assert_allclose(logits, logits_of(model, [*prompt, *tokens[:-1]])[-3:], atol=2e-3)
+
+
 @pytest.fixture(scope="module")
 def in_f32(smol):
     return json.loads(
