@@ -89,12 +89,14 @@ def geometries(
         column_bytes *= 2  # the next block comes in beside it
     widest = min(
         simd.l2_bytes // 2 // column_bytes,
+        simd.l1_bytes // 2 // (strip * DType.f32.bytes),  # a strip's sums are still there for the epilogue
         max(typical(each.columns.extent) for each in region.products) + simd.tile_width - 1,
     )
     step = simd.tile_width
     if strip == 1:  # nothing is reused, so the width only has to share the columns out evenly
         step, widest = simd.panel_width, tile_vectors(simd, 1) * simd.lanes * 2
-    widths = range(step, max(widest, step) + 1, step)
+    columns = max(typical(each.columns.extent) for each in region.products) or 1
+    widths = sorted({_even_block(columns, width, step) for width in range(step, max(widest, step) + 1, step)})
     if _runs_down(region) and sizes.highest >= (tall := math.lcm(simd.tile_rows, simd.lanes)):
         strip = tall  # whole squares are turned at a time, and whole cache lines read
     heights = (
