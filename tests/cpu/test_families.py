@@ -57,6 +57,15 @@ def test_only_the_narrow_form_of_a_quantised_weight_is_kept():
     assert sorted(kept) == [("f16", 128 * 3), ("i8", 128 * 96)]
 
 
+def test_a_row_fetches_the_next_only_while_memory_would_idle():
+    def fetches(body, shape):
+        return tilefoundry.lower(program(body, shape), target="cpu").source.count("__builtin_prefetch")
+
+    assert fetches(lambda x: tf.softmax(x, -1), (64, 1024)) == 1
+    assert fetches(lambda x: tf.softmax(x, -1), (1, 1024)) == 0
+    assert fetches(lambda x: x - tf.reduce(x, 1, True, "max"), (64, 1024)) == 0
+
+
 def test_bf16_attention_uses_the_dot_product_where_there_is_one(target):
     def attend(q, k, v):
         return tf.attention(q, k, v, causal=True)

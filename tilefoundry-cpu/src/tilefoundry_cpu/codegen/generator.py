@@ -42,6 +42,7 @@ def prelude(target: CpuTarget) -> str:
 
 
 def _kernel(kernel: PrimFunction, printer: CpuPrinter) -> str:
+    printer.arguments, printer.reduced = kernel.buffers, set()
     with printer.block(f"TF_KERNEL({kernel.name})"):
         for number, buffer in enumerate(kernel.buffers):
             printer.line(f"{printer.element_types[buffer.dtype]} *const {buffer} = args[{number}].address;")

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from tilefoundry.codegen.c_family import CPrinter
+from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
 from tilefoundry.target import Target
 from tilefoundry_cpu.facts import SimdFacts
@@ -21,6 +22,8 @@ class CpuPrinter(CPrinter):
         super().__init__(target, _ELEMENT_TYPES)
         self.simd = target.as_facts(SimdFacts)
         self.in_host = False
+        self.arguments: Sequence[Buffer] = ()  # of the current kernel
+        self.reduced: set[Buffer] = set()  # those of them that a reduction has read so far
         self.micro_kernels: dict[Hashable, tuple[str, str]] = {}
 
     def micro_kernel(self, key: Hashable, hint: str, write: Callable[[CpuPrinter, str], None]) -> str:

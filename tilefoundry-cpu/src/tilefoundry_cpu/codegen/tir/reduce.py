@@ -24,6 +24,7 @@ _SHORT_BODY = 8  # a longer body hides it by itself
 def emit_reduce(stmt: Reduce, printer: CpuPrinter) -> None:
     loops = LaneLoops(printer, stmt.dst, stmt.operands)
     if loops.stride(stmt.dst) == 0:
+        printer.reduced |= {each.buffer for each in stmt.operands if isinstance(each, Tile)} & {*printer.arguments}
         _across_lanes(stmt, loops, printer)
         return
     reduced = [axis for axis in loops.outer_axes if stmt.dst.strides[axis] == 0]
