@@ -30,7 +30,7 @@ def bench_mapping(session: nox.Session) -> None:
 def foreign(session: nox.Session) -> None:
     """Run the kernel tests on the ISAs that this machine lacks. tests/cpu/foreign.py says what must be installed."""
     session.install(CORE, CPU, *TEST_TOOLS)
-    tests = ("tests/cpu/test_kernels.py", "tests/cpu/test_math.py")
+    tests = ("tests/cpu/test_kernels.py", "tests/cpu/test_families.py", "tests/cpu/test_math.py")
     session.run("pytest", *tests, "--foreign", "--numprocesses", "auto", *session.posargs)
 
 

@@ -28,6 +28,8 @@ def pytest_collection_modifyitems(config, items):
     here = _runnable_here()
 
     def is_repeat(item):
+        if item.path == _SUITE and item.originalname == "test_random_programs_match_the_evaluator":
+            return item.callspec.params["isa"] in here[1:-1]
         if item.path != _SUITE or item.originalname != "test_compiled_code_matches_the_evaluator":
             return False
         isa, name = item.callspec.params["isa"], item.callspec.params["name"]
