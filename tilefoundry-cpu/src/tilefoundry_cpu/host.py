@@ -12,7 +12,7 @@ from typing import Any
 
 from tilefoundry.target.hardware import Architecture, Device, document_from, find_document
 from tilefoundry_cpu import launcher
-from tilefoundry_cpu.spec import DEVICE_SCHEMA, ISAS, architecture_id
+from tilefoundry_cpu.spec import DEVICE_SCHEMA, ISAS, SMALLEST_L1, architecture_id
 
 _CPUS = Path("/sys/devices/system/cpu")
 _USUAL = {"line_bytes": 64, "l1": 32 << 10, "l2": 512 << 10}  # small enough for any 64-bit core of the last decade
@@ -101,7 +101,7 @@ def _caches() -> dict[str, int]:
             if (line := _read(folder / "coherency_line_size")) in ("32", "64", "128", "256"):
                 found["line_bytes"] = int(line)
     sizes = _USUAL | found
-    return found if 4096 <= sizes["l1"] <= sizes["l2"] else {}  # some hypervisors report nonsense
+    return found if SMALLEST_L1 <= sizes["l1"] <= sizes["l2"] else {}  # some hypervisors report nonsense
 
 
 def _memory() -> dict[str, int]:

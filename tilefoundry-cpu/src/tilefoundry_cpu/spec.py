@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tilefoundry.target.hardware import Architecture, Device, Document, FactSpec, HardwareSchema, system_schema
-from tilefoundry.utils.errors import TargetError, suggest
+from tilefoundry.target.hardware import (
+    Architecture,
+    Device,
+    Document,
+    FactSpec,
+    HardwareSchema,
+    require_architectures,
+    system_schema,
+)
+from tilefoundry.utils.errors import TargetError
 
 ISAS = ("avx512_bf16", "avx512", "avx2", "neon_bf16", "neon", "portable")  # the best first
 INSTALLED_SYSTEM = "cpu.cluster"
+SMALLEST_L1 = 4096  # bytes; a smaller figure is a mistake, such as one in KiB
 
 
 def architecture_id(isa: str) -> str:
@@ -20,12 +29,11 @@ def installed_documents() -> list[Path]:
 
 
 def _check_device(device: Document) -> None:
-    known = [architecture_id(isa) for isa in ISAS]
-    for name in device.compatible:
-        if name not in known:
-            raise TargetError(f"there is no CPU architecture {name!r}", fix=suggest(name, known))
-    if not 4096 <= device["cache.l1.bytes"] <= device["cache.l2.bytes"]:
-        raise TargetError("cache.l1.bytes must be at least 4096, and at most cache.l2.bytes", fix="give both in bytes")
+    require_architectures(device, [architecture_id(isa) for isa in ISAS], "CPU")
+    if not SMALLEST_L1 <= device["cache.l1.bytes"] <= device["cache.l2.bytes"]:
+        raise TargetError(
+            f"cache.l1.bytes must be at least {SMALLEST_L1}, and at most cache.l2.bytes", fix="give both in bytes"
+        )
     if device["cache.line_bytes"].bit_count() != 1 or not 16 <= device["cache.line_bytes"] <= 256:
         raise TargetError("cache.line_bytes must be a power of two from 16 to 256")
 

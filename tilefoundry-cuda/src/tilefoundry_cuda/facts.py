@@ -11,7 +11,7 @@ from tilefoundry.analysis import MemoryFacts, MemoryLevel, ParallelFacts, Throug
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import TileFacts
-from tilefoundry.schedule.partition import LevelFacts, Link, PartitionFacts
+from tilefoundry.schedule.partition import LevelFacts, Link, PartitionFacts, system_levels
 from tilefoundry_cuda.target import CudaTarget
 
 WARP, WARPGROUP = 32, 128  # threads
@@ -119,16 +119,10 @@ def _parallel_facts(target: CudaTarget) -> ParallelFacts:
 
 def _partition_facts(target: CudaTarget) -> PartitionFacts:
     """CTAs exchange data through L2, from one kernel to the next."""
-    system, sms = target.system, target.device["sms"]
-    gpus = system["gpu.per_node"] if system else None
+    sms = target.device["sms"]
     through_l2 = Link(L2_BYTES * 1e9 / cycle_ns(target), LAUNCH_CYCLES * cycle_ns(target))
-    return PartitionFacts(
-        (
-            LevelFacts("node", 1, Link(*system.link("node")) if system else None),
-            LevelFacts("gpu", gpus or 1, Link(*system.link("gpu")) if system else None, most=gpus),
-            LevelFacts("cta", sms, through_l2, device_parts=sms, share_memory=True),
-        )
-    )
+    within = LevelFacts("cta", sms, through_l2, device_parts=sms, share_memory=True)
+    return PartitionFacts((*system_levels(target.system, "gpu"), within))
 
 
 PROJECTIONS: Mapping[type, Callable[[CudaTarget], Any]] = {

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tilefoundry.target.hardware import Architecture, Device, Document, FactSpec, HardwareSchema, system_schema
-from tilefoundry.utils.errors import TargetError, suggest
+from tilefoundry.target.hardware import (
+    Architecture,
+    Device,
+    Document,
+    FactSpec,
+    HardwareSchema,
+    require_architectures,
+    system_schema,
+)
+from tilefoundry.utils.errors import TargetError
 
 ARCHITECTURES = ("nvidia.sm_80", "nvidia.sm_90", "nvidia.sm_100")
 DEFAULT_DEVICE = "nvidia.h200_sxm"
+DEFAULT_SHARED_BYTES = 48 << 10  # that every GPU gives a CTA; a kernel has to ask for more
 
 
 def installed_documents() -> list[Path]:
@@ -16,11 +25,9 @@ def installed_documents() -> list[Path]:
 
 
 def _check_device(device: Document) -> None:
-    for name in device.compatible:
-        if name not in ARCHITECTURES:
-            raise TargetError(f"there is no GPU architecture {name!r}", fix=suggest(name, ARCHITECTURES))
-    if (device.get("cta.shared_bytes") or 48 << 10) < 48 << 10:
-        raise TargetError("cta.shared_bytes must be at least 49152", fix="give it in bytes")
+    require_architectures(device, ARCHITECTURES, "GPU")
+    if (device.get("cta.shared_bytes") or DEFAULT_SHARED_BYTES) < DEFAULT_SHARED_BYTES:
+        raise TargetError(f"cta.shared_bytes must be at least {DEFAULT_SHARED_BYTES}", fix="give it in bytes")
 
 
 ARCHITECTURE_SCHEMA = HardwareSchema(

@@ -11,7 +11,7 @@ from tilefoundry.analysis import MemoryFacts, MemoryLevel, ParallelFacts, Throug
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import TileFacts
-from tilefoundry.schedule.partition import LevelFacts, Link, PartitionFacts
+from tilefoundry.schedule.partition import LevelFacts, Link, PartitionFacts, system_levels
 from tilefoundry_trn.spec import ENGINES
 from tilefoundry_trn.target import TrnTarget
 
@@ -103,16 +103,10 @@ def _parallel_facts(target: TrnTarget) -> ParallelFacts:
 
 def _partition_facts(target: TrnTarget) -> PartitionFacts:
     """Each core runs a program of its own, and reaches the others' data by DMA."""
-    system, cores, core = target.system, target.device["cores"], _core_facts(target)
-    chips = system["chip.per_node"] if system else None
+    cores, core = target.device["cores"], _core_facts(target)
     by_dma = Link(core.dma_bytes * 1e9 / cycle_ns(target), core.dma_start * cycle_ns(target))
-    return PartitionFacts(
-        (
-            LevelFacts("node", 1, Link(*system.link("node")) if system else None),
-            LevelFacts("chip", chips or 1, Link(*system.link("chip")) if system else None, most=chips),
-            LevelFacts("core", cores, by_dma, most=cores, device_parts=cores),
-        )
-    )
+    within = LevelFacts("core", cores, by_dma, most=cores, device_parts=cores)
+    return PartitionFacts((*system_levels(target.system, "chip"), within))
 
 
 PROJECTIONS: Mapping[type, Callable[[TrnTarget], Any]] = {

@@ -12,7 +12,7 @@ from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import highest
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import walk_stmts
-from tilefoundry.planning import GemmPlanConstraint, proposals
+from tilefoundry.planning import GemmPlanConstraint, multiplicands, proposals
 from tilefoundry.schedule import AtomFact
 from tilefoundry.schedule.pipeline import Loop, Option, PipelineFacts, Ring, Store, Task
 from tilefoundry.target import Target
@@ -105,5 +105,5 @@ def _atom(region: Region, trial: Trial) -> AtomFact | None:
     if isinstance(region, AttentionRegion):
         return _atoms(trial.facts)[operand_dtype([region.query, region.key])]
     if isinstance(region, ContractionRegion) and region.accumulator.is_float:
-        return _atoms(trial.facts)[operand_dtype([region.lhs, *(rhs for each in region.products for rhs in each.rhs)])]
+        return _atoms(trial.facts)[operand_dtype(multiplicands(region))]
     return None

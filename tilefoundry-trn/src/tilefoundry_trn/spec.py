@@ -4,8 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tilefoundry.target.hardware import Architecture, Device, Document, FactSpec, HardwareSchema, system_schema
-from tilefoundry.utils.errors import TargetError, suggest
+from tilefoundry.target.hardware import (
+    Architecture,
+    Device,
+    Document,
+    FactSpec,
+    HardwareSchema,
+    require_architectures,
+    system_schema,
+)
+from tilefoundry.utils.errors import TargetError
 
 ARCHITECTURES = ("aws.neuroncore_v2", "aws.neuroncore_v3")
 DEFAULT_DEVICE = "aws.trainium2"
@@ -23,9 +31,7 @@ def _check_architecture(architecture: Document) -> None:
 
 
 def _check_device(device: Document) -> None:
-    for name in device.compatible:
-        if name not in ARCHITECTURES:
-            raise TargetError(f"there is no NeuronCore architecture {name!r}", fix=suggest(name, ARCHITECTURES))
+    require_architectures(device, ARCHITECTURES, "NeuronCore")
 
 
 ARCHITECTURE_SCHEMA = HardwareSchema(

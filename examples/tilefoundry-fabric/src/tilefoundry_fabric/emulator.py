@@ -12,9 +12,9 @@ import numpy as np
 
 from tilefoundry.codegen import Linked
 from tilefoundry.ir.types import StorageKind, evaluate_dim
-from tilefoundry.runtime import ClockKind, DeviceExecutable, HostFunction, HostMemory, Memory
+from tilefoundry.runtime import ClockKind, DeviceExecutable, HostFunction, HostMemory, Memory, out_of_range
 from tilefoundry.target import Target
-from tilefoundry.utils import Array, CompileError, IndexRangeError, TargetError
+from tilefoundry.utils import Array, CompileError, TargetError
 
 from .codegen import LIBRARY
 from .facts import FabricFacts
@@ -52,8 +52,7 @@ class _Program:
         state = _TileState(*(each.ctypes.data for each in arenas))
         self.function(ctypes.byref(state), buffers.ctypes, scalars.ctypes)
         if state.failure:
-            what = f"{state.failure.decode()} {state.index}"
-            raise IndexRangeError(f"{what} is out of range: there are {max(state.extent, 0)} positions")
+            raise out_of_range(state.failure.decode(), state.index, state.extent)
         return int(state.cycles)
 
     def contents(self, arrays: Sequence[Array]) -> list[tuple[str, int]]:

@@ -12,11 +12,11 @@ from typing import Any
 
 from tilefoundry.codegen.c_family import CONTROL_FLOW_EMITTERS, CPrinter
 from tilefoundry.codegen.scalar_values import combined, held_type, loaded, named, stored, write_body
-from tilefoundry.ir.structured import Combiner
+from tilefoundry.ir.structured import Combiner, linearize
 from tilefoundry.ir.tir.memory import Ramp, Tile
 from tilefoundry.ir.tir.stmts import Barrier, Stmt
 from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Gather, Iota, Map, Mma, Reduce, Scan, Scatter, TopK, Wait
-from tilefoundry.ir.types.dim import Axis, Dim, total
+from tilefoundry.ir.types.dim import Axis, Dim
 
 # What the emitted code relies on: integers wrap, an arena holds every dtype in turn, and no multiply-add is fused.
 SCALAR_FLAGS = ("-std=c11", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-lm")
@@ -40,7 +40,7 @@ def _loops(printer: CPrinter, shape: Sequence[Dim]) -> Iterator[list[Dim]]:
 
 
 def _offset(tile: Tile | Ramp, point: Sequence[Dim]) -> Dim:
-    return tile.offset + total(index * stride for index, stride in zip(point, tile.strides, strict=True))
+    return tile.offset + linearize(point, tile.strides)
 
 
 def _element(printer: CPrinter, tile: Tile, point: Sequence[Dim]) -> str:

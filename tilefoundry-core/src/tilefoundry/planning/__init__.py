@@ -17,6 +17,7 @@ from tilefoundry.fusion.regions import (
 )
 from tilefoundry.fusion.rows import map_region
 from tilefoundry.planning.allocation import place_buffers
+from tilefoundry.planning.factors import most_factors, multiplicands
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.family import Candidate, KernelFamily, Refusal, SizeRange, typical
 from tilefoundry.planning.general.attention import (
@@ -112,6 +113,8 @@ __all__ = [
     "makespan",
     "map_region",
     "merge_axes",
+    "most_factors",
+    "multiplicands",
     "multiply_adds",
     "place_buffers",
     "plan_region",

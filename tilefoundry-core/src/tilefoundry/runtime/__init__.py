@@ -2,6 +2,7 @@
 
 from tilefoundry.package import HostFunction, ProfilingConfig
 from tilefoundry.runtime.executable import Clock, ClockKind, DeviceExecutable, Executable, Invocation
+from tilefoundry.runtime.index_errors import out_of_range
 from tilefoundry.runtime.memory import HostMemory, Memory
 from tilefoundry.runtime.module import (
     RuntimeModule,
@@ -55,6 +56,7 @@ __all__ = [
     "foreign_interface",
     "load_library",
     "memory_maps_of",
+    "out_of_range",
     "package_of",
     "phases_of",
     "transfers_of",

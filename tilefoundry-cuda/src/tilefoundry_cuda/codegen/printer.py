@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+from tilefoundry.codegen import C_TYPES
 from tilefoundry.codegen.c_family import CPrinter
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.stmts import Stmt
-from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import (
     Atom,
     Dim,
@@ -23,9 +23,6 @@ from tilefoundry.utils.errors import CompileError
 from tilefoundry_cuda.codegen.interface import TensorMapSpec
 from tilefoundry_cuda.tile.contracts import SWIZZLE_ROWS
 
-_ELEMENT_TYPES = {dtype: f"uint{8 * dtype.bytes}_t" for dtype in DType} | {
-    DType.f64: "double", DType.f32: "float", DType.i8: "int8_t", DType.i32: "int32_t", DType.i64: "int64_t",
-}  # fmt: skip
 _INT_LIMIT = 1 << 31
 
 
@@ -48,7 +45,7 @@ class CudaPrinter(CPrinter):
     """Integers are 32 bits wide where that is proven enough. It also keeps the functions that wrap inline PTX."""
 
     def __init__(self, target: Target) -> None:
-        super().__init__(target, _ELEMENT_TYPES)
+        super().__init__(target, C_TYPES)
         self.kernel = KernelState(1, True, False)
         self.failures: dict[str, int] = {}
         self.wrappers: dict[Hashable, tuple[str, str]] = {}

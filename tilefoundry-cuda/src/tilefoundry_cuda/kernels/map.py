@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from tilefoundry.fusion.regions import MapRegion, RegionKind
-from tilefoundry.ir.structured import Scalar
+from tilefoundry.ir.structured import Scalar, looks_up, unguarded
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.scalar import Load, loads_of, replaced, work_of
 from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, ceildiv, minimum, product
@@ -23,7 +23,7 @@ from tilefoundry_cuda.kernels.family import (
     likely_points,
     streaming_cycles,
 )
-from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up, unguarded, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
 _THREADS = 256

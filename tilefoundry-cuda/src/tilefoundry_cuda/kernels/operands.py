@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import attrs
 
-from tilefoundry.ir.structured import Scalar, convert, literal
+from tilefoundry.ir.structured import Scalar, convert, literal, looks_up
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.scalar import Checked, Load, Loaded, guard, loads_of, may_round_to
 from tilefoundry.ir.tir.memory import Buffer, Tile
@@ -16,7 +16,7 @@ from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, maximum, minimum, subs
 from tilefoundry.planning.tiling import strided
 from tilefoundry_cuda.facts import LINE_BYTES, VECTOR_BYTES
 from tilefoundry_cuda.kernels.cta import Cta, run_of
-from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up, plain, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, plain, width_along
 from tilefoundry_cuda.tile import COPY_ASYNC, LOAD, LOAD_MATRIX, TMA_LOAD
 from tilefoundry_cuda.tile.contracts import SWIZZLES, factor_of
 from tilefoundry_cuda.tile.mma import HALVES

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import attrs
 
 from tilefoundry.fusion.regions import RegionKind, RowRegion, Stage
-from tilefoundry.ir.structured import Scalar
+from tilefoundry.ir.structured import Scalar, looks_up, unguarded
 from tilefoundry.ir.structured.access import loads_in, rewrite_loads, substituted
 from tilefoundry.ir.structured.form import delinearize, indices_of, linearize, row_major
 from tilefoundry.ir.structured.scalar import Load, loads_of, replaced, work_of
@@ -31,7 +31,7 @@ from tilefoundry_cuda.kernels.family import (
     streaming_cycles,
 )
 from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up, unguarded, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
 _FEWEST_THREADS, _USUAL_THREADS, _MOST_THREADS = 128, 256, 1024  # of a CTA

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import attrs
 
 from tilefoundry.fusion.regions import RegionKind, ScatterRegion
-from tilefoundry.ir.structured import BinaryKind, Combiner, apply, literal
+from tilefoundry.ir.structured import BinaryKind, Combiner, apply, literal, looks_up
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.form import delinearize
 from tilefoundry.ir.structured.scalar import loads_of, position, select, work_of
@@ -23,7 +23,7 @@ from tilefoundry_cuda.facts import WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
 from tilefoundry_cuda.kernels.family import BUSY_THREADS, GpuFamily, likely_points, streaming_cycles
 from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, looks_up, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
 
 _THREADS = 128
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tilefoundry.ir.structured import Combiner, Scalar
+from tilefoundry.ir.structured import Combiner, Scalar, looks_up, unguarded
 from tilefoundry.ir.structured.access import dims_in, substituted
-from tilefoundry.ir.structured.scalar import Checked, Guard, Load, Loaded, replaced, unconverted, without_idle_casts
+from tilefoundry.ir.structured.scalar import Guard, Load, replaced, unconverted, without_idle_casts
 from tilefoundry.ir.tile import Instruction
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.tir.stmts import CheckIndex, For, Sequential
@@ -16,7 +16,6 @@ from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, highest, linear_in, su
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.planning.tiling import TileBuilder, decided, whole
-from tilefoundry.utils.graph import postorder
 from tilefoundry_cuda.facts import VECTOR_BYTES
 from tilefoundry_cuda.kernels.cta import run_of
 from tilefoundry_cuda.tile import LOAD, PACK, STORE
@@ -24,18 +23,9 @@ from tilefoundry_cuda.tile.contracts import factor_of
 from tilefoundry_cuda.tile.mma import HALVES
 
 
-def unguarded(body: Scalar) -> list[Scalar]:
-    """The nodes that are evaluated whatever the guards say, the outermost guards among them."""
-    return postorder([body], lambda node: () if isinstance(node, Guard) else node.args)
-
-
 def plain(value: Scalar) -> Scalar:
     """`value` without the conversions that change nothing. If it only reads memory, that leaves a Load."""
     return unconverted(without_idle_casts(value, lambda source: True))
-
-
-def looks_up(dim: Dim) -> bool:
-    return any(isinstance(atom, Loaded | Checked) for atom in atoms_of(dim))
 
 
 def access_width(load: Load, lane: Axis) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tilefoundry.runtime import out_of_range
 from tilefoundry.utils.arrays import Array
-from tilefoundry_cuda.runtime.program import out_of_range
 
 RECORD_BYTES = 16
 

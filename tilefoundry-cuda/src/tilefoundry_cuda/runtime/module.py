@@ -13,8 +13,7 @@ from tilefoundry_cuda.runtime.driver import call, cu
 from tilefoundry_cuda.runtime.executable import Binaries
 from tilefoundry_cuda.runtime.failures import RECORD_BYTES, FailureRecords
 from tilefoundry_cuda.runtime.program import Program
-
-_DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel has to ask for more
+from tilefoundry_cuda.spec import DEFAULT_SHARED_BYTES
 
 
 class Module:
@@ -52,7 +51,7 @@ class Module:
 
 def _function(module: Any, name: str, shared_bytes: int) -> Any:
     function = call(cu.cuModuleGetFunction, module, name.encode())
-    if shared_bytes > _DEFAULT_SHARED_BYTES:
+    if shared_bytes > DEFAULT_SHARED_BYTES:
         attribute = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call(cu.cuFuncSetAttribute, function, attribute, shared_bytes)
     return function

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
+from tilefoundry.runtime import out_of_range
 from tilefoundry.utils.errors import ArgumentError, IndexRangeError
 
 # A pointer's base is the number of one of the host function's buffers, or one of these, which follow the buffers.
@@ -72,10 +73,6 @@ class Batch:
 
     def __attrs_post_init__(self) -> None:
         self.scratch_bytes = max((each.ctas * each.scratch_bytes for each in self.launches), default=0)
-
-
-def out_of_range(what: str, index: int, extent: int) -> IndexRangeError:
-    return IndexRangeError(f"{what} {index} is out of range: there are {max(extent, 0)} positions")
 
 
 def _checked(index: int, extent: int, wraps: bool, what: str) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilefoundry.ir.structured import Combiner, Scalar
+from tilefoundry.ir.structured import Combiner, Scalar, looks_up
 from tilefoundry.ir.structured.access import atoms_in, loads_in, substituted
 from tilefoundry.ir.structured.form import indices_of
 from tilefoundry.ir.structured.scalar import Guard, Literal, Load, nodes_of
@@ -21,7 +21,7 @@ from tilefoundry_trn.engines.formats import BYTE_FLOATS
 from tilefoundry_trn.engines.integers import limits
 from tilefoundry_trn.engines.terms import Constant, Source, Term, cast
 from tilefoundry_trn.engines.transfers import Transfers
-from tilefoundry_trn.engines.translation import Masks, Translation, applied, is_looked_up
+from tilefoundry_trn.engines.translation import Masks, Translation, applied
 from tilefoundry_trn.tile.memories import PSUM, held
 
 
@@ -77,7 +77,7 @@ class Frame:
         involved = [axis for axis in space.axes if axis in atoms_of(condition)]
         slope, rest = (linear_in(condition, involved[0]) if involved else None) or (None, condition)
         is_cut = len(involved) == 1 and involved[0] is not space.partition and isinstance(slope, int)
-        if is_looked_up(condition) or not loads_in(guard) or (involved and not is_cut):
+        if looks_up(condition) or not loads_in(guard) or (involved and not is_cut):
             return None
         only_moves = all(isinstance(node, Guard | Load | Literal) for node in nodes_of(guard))
         dtype, varying = guard.dtype if only_moves else guard.dtype.compute, atoms_in((guard, masks))

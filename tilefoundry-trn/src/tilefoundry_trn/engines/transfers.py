@@ -12,6 +12,7 @@ from contextlib import ExitStack
 import attrs
 
 from tilefoundry.fusion.axes import split_axes
+from tilefoundry.ir.structured import looks_up
 from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.types import DType
@@ -21,7 +22,7 @@ from tilefoundry_trn import tile as instructions
 from tilefoundry_trn.engines.core import Space
 from tilefoundry_trn.engines.evaluation import Evaluation
 from tilefoundry_trn.engines.terms import cast, select
-from tilefoundry_trn.engines.translation import Masks, Translation, is_looked_up
+from tilefoundry_trn.engines.translation import Masks, Translation
 from tilefoundry_trn.tile.memories import PSUM, held
 
 _WORTH_TRANSPOSING = 8  # partitions; with fewer, a DMA of single elements costs less than its start does
@@ -30,7 +31,7 @@ _WORTH_TRANSPOSING = 8  # partitions; with fewer, a DMA of single elements costs
 def is_regular(offset: Dim, axis: Axis, others: Collection[Axis]) -> bool:
     """Whether each step along `axis` moves `offset` by the same amount, which is known before the device runs."""
     parts = linear_in(offset, axis)
-    return parts is not None and atoms_of(parts[0]).isdisjoint(others) and not is_looked_up(parts[0])
+    return parts is not None and atoms_of(parts[0]).isdisjoint(others) and not looks_up(parts[0])
 
 
 @attrs.frozen
@@ -82,7 +83,7 @@ class Transfers:
         place, steps = _affine(column, regular)
         near = Tile(near.buffer, place, shape, (near.strides[0], *(steps or [1])))
         down = linear_in(start, space.partition)
-        if down and is_nonnegative(down[0]) and not (irregular or hiding or is_looked_up(start)):
+        if down and is_nonnegative(down[0]) and not (irregular or hiding or looks_up(start)):
             self._move_plainly(near, Tile(access.source, down[1], shape, (down[0], *(strides or [1]))), is_store)
             return
         far = Tile(access.source, 0, shape, (1, *(strides or [1])))

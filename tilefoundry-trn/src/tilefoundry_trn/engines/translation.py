@@ -11,12 +11,12 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
-from tilefoundry.ir.structured import BinaryKind, Scalar, UnaryKind
+from tilefoundry.ir.structured import BinaryKind, Scalar, UnaryKind, looks_up
 from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.kinds import ScalarKind, SpecialKind
 from tilefoundry.ir.structured.scalar import Apply, Checked, Guard, Literal, Load, Loaded, Position, unconverted
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Atom, Axis, Dim, FloorDiv, atoms_of, bounds_of, from_terms, highest, terms_of
+from tilefoundry.ir.types.dim import Atom, Axis, Dim, FloorDiv, bounds_of, from_terms, highest, terms_of
 from tilefoundry.planning.tiling import strided
 from tilefoundry.utils.errors import CompileError
 from tilefoundry.utils.graph import postorder
@@ -62,11 +62,6 @@ class Memories(Protocol):
         """The guard's value, if each side can be computed on its own part of the tile."""
 
     def fail_if(self, flags: Term, what: str) -> None: ...
-
-
-def is_looked_up(dim: Dim) -> bool:
-    """Whether it depends on a tensor, or has to be checked, and so exists only on the device."""
-    return any(isinstance(atom, Loaded | Checked) for atom in atoms_of(dim))
 
 
 def applied(kind: ScalarKind, dtype: DType, *args: Term) -> Term:
@@ -192,7 +187,7 @@ class Translation:
         return select(self.index(guard.condition, masks) >= 0, inside, outside)
 
     def _is_plain(self, dim: Dim) -> bool:
-        return not is_looked_up(dim) and strided(dim, self._space.axes) is not None
+        return not looks_up(dim) and strided(dim, self._space.axes) is not None
 
     def _ramps(self, dim: Dim) -> Term:
         """An affine expression, as a ramp along each of its free axes."""

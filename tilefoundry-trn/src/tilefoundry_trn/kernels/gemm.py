@@ -24,7 +24,15 @@ from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, FloorDiv, atoms_of, bounds_of, ceildiv, highest, product
 from tilefoundry.ir.types.storage import StorageKind
-from tilefoundry.planning import GemmGeometry, GemmKernelFamily, GemmPlan, GemmPlanConstraint, ring_depth
+from tilefoundry.planning import (
+    GemmGeometry,
+    GemmKernelFamily,
+    GemmPlan,
+    GemmPlanConstraint,
+    most_factors,
+    multiplicands,
+    ring_depth,
+)
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.tiling import Window, strided
@@ -59,7 +67,7 @@ class GemmFamily(CoreFamily):
         if not region.accumulator.is_float:
             yield from (StagePlan(columns, columns) for columns in TILE_COLUMNS)
             return
-        count = max(len(each.rhs) for each in region.products)
+        count = most_factors(region)
         widest = max(facts.psum_banks // (SLOTS * count), 1) * facts.matmul_columns
         packs = any(_packs_well(rhs, each.columns, region) for each in region.products for rhs in each.rhs)
         kernel = GemmKernelFamily("prepacked" if packs else "direct")
@@ -120,12 +128,12 @@ class GemmFamily(CoreFamily):
 
 
 def _dtype(region: ContractionRegion) -> DType:
-    return operand_dtype([region.lhs, *(rhs for each in region.products for rhs in each.rhs)])
+    return operand_dtype(multiplicands(region))
 
 
 def _geometry(region: ContractionRegion, facts: CoreFacts, widest: int, room: int) -> GemmGeometry:
     """The widest block whose whole depth fits in `room` bytes of a partition; or else one of a bank's width."""
-    count, strip = max(len(each.rhs) for each in region.products), facts.matmul_rows
+    count, strip = most_factors(region), facts.matmul_rows
     needed = max(max(highest(each.columns.extent) for each in region.products), 1)
     depth, rows = max(highest(region.depth.extent), 1), max(highest(region.rows.extent), 1)
 

@@ -10,7 +10,7 @@ import attrs
 
 from tilefoundry.fusion.axes import flatten_axes, merge_axes, split_axes
 from tilefoundry.fusion.regions import MapRegion, RegionKind, ScatterRegion
-from tilefoundry.ir.structured import Scalar, apply
+from tilefoundry.ir.structured import Scalar, apply, looks_up
 from tilefoundry.ir.structured.access import atoms_in, loads_in, substituted
 from tilefoundry.ir.structured.form import indices_of
 from tilefoundry.ir.structured.scalar import Load, replaced
@@ -19,7 +19,6 @@ from tilefoundry.ir.types.dim import Axis, Dim, highest, is_nonnegative, linear_
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry_trn.engines.core import Core
 from tilefoundry_trn.engines.frame import Frame
-from tilefoundry_trn.engines.translation import is_looked_up
 from tilefoundry_trn.facts import CoreFacts
 from tilefoundry_trn.kernels.family import TILE_COLUMNS, CoreFamily, StreamPlan
 from tilefoundry_trn.kernels.regularity import conditions_in, involved, irregular_axes, is_cut
@@ -74,7 +73,7 @@ def write_map(core: Core, axes: Sequence[Axis], work: Assignment, columns: int) 
         return
     fresh = [Axis(core.builder.fresh_name("axis"), axis.extent) for axis in axes]
     axes, work = merge_axes(*split_axes(fresh, substituted(work, dict(zip(axes, indices_of(fresh), strict=True)))))
-    if not involved(work.condition, axes) and not is_looked_up(work.condition):
+    if not involved(work.condition, axes) and not looks_up(work.condition):
         with core.builder.when(work.condition):
             _arrange(core, axes, attrs.evolve(work, condition=0), columns)
     else:
@@ -109,7 +108,7 @@ def _arrange(core: Core, axes: list[Axis], work: Assignment, columns: int) -> No
 
 
 def _tap(work: Assignment, axes: Sequence[Axis]) -> Axis | None:
-    tangled = (each for each in conditions_in(work) if not is_cut(each, axes) and not is_looked_up(each))
+    tangled = (each for each in conditions_in(work) if not is_cut(each, axes) and not looks_up(each))
     shared = [axis for each in tangled if len(own := involved(each, axes)) == 2 for axis in own]
     short = min(shared, key=lambda axis: highest(axis.extent), default=None)
     return short if short is not None and highest(short.extent) <= _LONGEST_TAPS else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from tilefoundry.fusion.axes import split_axes
+from tilefoundry.ir.structured import looks_up
 from tilefoundry.ir.structured.access import loads_in
 from tilefoundry.ir.structured.form import contents
 from tilefoundry.ir.structured.scalar import Guard, nodes_of
 from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, linear_in
 from tilefoundry_trn.engines.transfers import is_regular
-from tilefoundry_trn.engines.translation import is_looked_up
 
 
 def conditions_in(record: object) -> list[Dim]:
@@ -25,9 +25,7 @@ def involved(dim: Dim, axes: Collection[Axis]) -> list[Axis]:
 def is_cut(condition: Dim, axes: Collection[Axis]) -> bool:
     """Whether it holds on one side of a point on one axis, or does not depend on the axes at all."""
     slopes = [linear_in(condition, axis) for axis in involved(condition, axes)]
-    return (
-        not is_looked_up(condition) and len(slopes) <= 1 and all(each and isinstance(each[0], int) for each in slopes)
-    )
+    return not looks_up(condition) and len(slopes) <= 1 and all(each and isinstance(each[0], int) for each in slopes)
 
 
 def irregular_axes(record: object, axes: Collection[Axis]) -> list[Axis]:

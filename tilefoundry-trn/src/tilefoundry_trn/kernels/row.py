@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from tilefoundry.fusion.regions import RegionKind, RowRegion, ScanRegion, Stage, TopKRegion
-from tilefoundry.ir.structured import Combiner, Scalar, apply, convert, literal, position, select
+from tilefoundry.ir.structured import Combiner, Scalar, apply, convert, literal, position, select, unguarded
 from tilefoundry.ir.structured.access import loads_in
 from tilefoundry.ir.structured.form import indices_of
 from tilefoundry.ir.structured.scalar import Guard, Load, replaced
@@ -17,7 +17,6 @@ from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, highest
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning.tiling import Window
-from tilefoundry.utils.graph import postorder
 from tilefoundry_trn.engines import joining
 from tilefoundry_trn.engines.core import Core
 from tilefoundry_trn.engines.frame import Frame
@@ -44,8 +43,7 @@ def with_plain_operands(
     core: Core, rows: Sequence[Axis], axes: Sequence[Axis], body: Scalar, operands: Sequence[Buffer], columns: int
 ) -> Scalar:
     """Operands that are irregular along the free `axes` are first gathered into HBM, where a map has a free hand."""
-    nodes = postorder([body], lambda node: () if isinstance(node, Guard) else node.args)
-    reads = (node for node in nodes if isinstance(node, Load | Guard))
+    reads = (node for node in unguarded(body) if isinstance(node, Load | Guard))
     own = (node for node in reads if all(load.source in operands for load in loads_in(node)))
     copies = {
         node: stored(core, [*rows, *axes], node, node.dtype if isinstance(node, Load) else node.dtype.compute, columns)

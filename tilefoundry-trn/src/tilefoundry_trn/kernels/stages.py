@@ -11,7 +11,7 @@ import attrs
 
 from tilefoundry.fusion.axes import flatten_axes
 from tilefoundry.fusion.regions import Stage
-from tilefoundry.ir.structured import Combiner
+from tilefoundry.ir.structured import Combiner, looks_up
 from tilefoundry.ir.structured.access import loads_in, rewrite_loads, substituted
 from tilefoundry.ir.structured.form import indices_of
 from tilefoundry.ir.structured.scalar import Guard, Load, nodes_of, replaced
@@ -25,7 +25,6 @@ from tilefoundry_trn import tile as instructions
 from tilefoundry_trn.engines import joining
 from tilefoundry_trn.engines.core import Core, Resident
 from tilefoundry_trn.engines.frame import Frame
-from tilefoundry_trn.engines.translation import is_looked_up
 from tilefoundry_trn.kernels.map import Assignment, write_map
 from tilefoundry_trn.kernels.regularity import involved
 from tilefoundry_trn.kernels.streaming import LOADED, free_blocks, plain_loads, streamed
@@ -121,7 +120,7 @@ def _is_strided(buffer: Buffer, steps: Sequence[Step], rows: Mapping[Axis, int])
         if any(load.source is buffer for load in loads_in(tuple(guards))):
             return False
         for load in (each for each in loads_in(stage) if each.source is buffer):
-            if is_looked_up(load.offset) or not strided(load.offset, stage.axes) or involved(load.offset, rows):
+            if looks_up(load.offset) or not strided(load.offset, stage.axes) or involved(load.offset, rows):
                 return False
     return True
 

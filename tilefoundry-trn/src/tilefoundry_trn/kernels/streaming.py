@@ -12,15 +12,13 @@ from contextlib import ExitStack, contextmanager
 
 import attrs
 
-from tilefoundry.ir.structured import Scalar
+from tilefoundry.ir.structured import Scalar, looks_up, unguarded
 from tilefoundry.ir.structured.form import delinearize, linearize, row_major
-from tilefoundry.ir.structured.scalar import Guard, Load
+from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, bounds_of, ceildiv, highest, product
 from tilefoundry.planning.tiling import TileBuilder, Window, Windows, strided
-from tilefoundry.utils.graph import postorder
 from tilefoundry_trn.engines.core import SLOTS, Core, Resident
 from tilefoundry_trn.engines.frame import Frame
-from tilefoundry_trn.engines.translation import is_looked_up
 from tilefoundry_trn.tile.contracts import PATTERN_AXES
 
 LOADED = "loaded"  # the name of the rings that `streamed` fills
@@ -65,9 +63,8 @@ def windows_at(core: Core, blocks: Mapping[Axis, int], trip: Dim) -> dict[Axis, 
 
 def plain_loads(bodies: Iterable[Scalar], axes: Sequence[Axis]) -> list[Load]:
     """The loads from HBM that no guard covers, and that one DMA does."""
-    nodes = postorder(bodies, lambda node: () if isinstance(node, Guard) else node.args)
-    loads = (node for node in nodes if isinstance(node, Load) and not isinstance(node.source, Resident))
-    return [load for load in loads if not is_looked_up(load.offset) and strided(load.offset, axes)]
+    loads = (node for node in unguarded(*bodies) if isinstance(node, Load) and not isinstance(node.source, Resident))
+    return [load for load in loads if not looks_up(load.offset) and strided(load.offset, axes)]
 
 
 @attrs.frozen

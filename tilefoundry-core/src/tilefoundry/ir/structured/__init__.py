@@ -15,6 +15,7 @@ from tilefoundry.ir.structured.form import (
     row_major,
 )
 from tilefoundry.ir.structured.kinds import TRANSCENDENTALS, BinaryKind, ScalarKind, SpecialKind, UnaryKind
+from tilefoundry.ir.structured.reads import looks_up, unguarded
 from tilefoundry.ir.structured.scalar import (
     Apply,
     Checked,
@@ -78,6 +79,7 @@ __all__ = [
     "literal",
     "loads_in",
     "loads_of",
+    "looks_up",
     "may_round_to",
     "nodes_of",
     "position",
@@ -87,6 +89,7 @@ __all__ = [
     "select",
     "substituted",
     "unconverted",
+    "unguarded",
     "with_inputs",
     "without_idle_casts",
     "work_of",

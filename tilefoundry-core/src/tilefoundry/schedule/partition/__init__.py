@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tilefoundry.schedule.partition.facts import LevelFacts, Link, PartitionFacts
+from tilefoundry.schedule.partition.systems import system_levels
 
 if TYPE_CHECKING:
     from tilefoundry.schedule.partition.algorithm import schedule_partition
@@ -68,6 +69,7 @@ __all__ = [
     "TransferEndpoint",
     "schedule_partition",
     "solve_mapping",
+    "system_levels",
 ]
 
 

@@ -2,7 +2,7 @@
 
 from tilefoundry.target.hardware.document import ANY_DEVICE, Architecture, Device, Document, Fact, System
 from tilefoundry.target.hardware.loader import document_from, find_document, load_document
-from tilefoundry.target.hardware.schema import FactSpec, HardwareSchema, system_schema
+from tilefoundry.target.hardware.schema import FactSpec, HardwareSchema, require_architectures, system_schema
 
 __all__ = [
     "ANY_DEVICE",
@@ -16,5 +16,6 @@ __all__ = [
     "document_from",
     "find_document",
     "load_document",
+    "require_architectures",
     "system_schema",
 ]

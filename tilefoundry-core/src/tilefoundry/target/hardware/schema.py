@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -55,6 +55,13 @@ class HardwareSchema:
                 raise TargetError(f"the fact {path} is required", fix=f"add it, in {spec.unit}")
         if self.check:
             self.check(document)
+
+
+def require_architectures(device: Document, known: Sequence[str], what: str) -> None:
+    """For a device schema's `check`: it may be compatible only with these. `what` names their kind, as in "GPU"."""
+    for name in device.compatible:
+        if name not in known:
+            raise TargetError(f"there is no {what} architecture {name!r}", fix=suggest(name, known))
 
 
 def system_schema(name: str, level: str) -> HardwareSchema:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import attrs
 
 from tilefoundry.fusion.regions import AttentionRegion
+from tilefoundry.ir.structured import looks_up
 from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.types.dim import Dim
@@ -23,7 +24,6 @@ from tilefoundry_cuda.kernels.cta import run_of
 from tilefoundry_cuda.kernels.fragments import staging_bytes
 from tilefoundry_cuda.kernels.operands import Staged, half_dtype, wgmma_depths
 from tilefoundry_cuda.kernels.ring import BARRIER_BYTES, Ring, Roles, Turns
-from tilefoundry_cuda.kernels.vectors import looks_up
 from tilefoundry_cuda.tile import (
     COPY_COMMIT,
     COPY_WAIT,

@@ -116,10 +116,6 @@ def likely_columns(region: ContractionRegion) -> int:
     return sum(likely(each.columns.extent) * len(each.rhs) for each in region.products)
 
 
-def most_factors(region: ContractionRegion) -> int:
-    return max(len(each.rhs) for each in region.products)
-
-
 def likely_tiles(region: ContractionRegion, rows: int, block_m: int, block_n: int) -> int:
     columns = sum(-(-likely(each.columns.extent) // block_n) for each in region.products)
     return likely_points(region.batch) * -(-rows // block_m) * columns

@@ -14,7 +14,7 @@ from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.tile_stmts import Mma
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, minimum
-from tilefoundry.planning import Candidate, OperatorPlan, Refusal, SizeRange
+from tilefoundry.planning import Candidate, OperatorPlan, Refusal, SizeRange, most_factors
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.plans import product_blocks
 from tilefoundry_cuda.facts import LAUNCH_CYCLES, VECTOR_BYTES, WARP, GpuFacts
@@ -29,7 +29,7 @@ from tilefoundry_cuda.kernels.family import (
     power_of_two,
 )
 from tilefoundry_cuda.kernels.fragments import Output
-from tilefoundry_cuda.kernels.gemm.family import FEW_ROWS, GemmFamily, Tiles, likely_columns, likely_tiles, most_factors
+from tilefoundry_cuda.kernels.gemm.family import FEW_ROWS, GemmFamily, Tiles, likely_columns, likely_tiles
 from tilefoundry_cuda.kernels.operands import Operand
 from tilefoundry_cuda.kernels.vectors import assign_vector
 from tilefoundry_cuda.tile.contracts import factor_of

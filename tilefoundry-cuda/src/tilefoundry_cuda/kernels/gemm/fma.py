@@ -9,13 +9,13 @@ from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.tile_stmts import Mma
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim
-from tilefoundry.planning import Candidate, Refusal, SizeRange
+from tilefoundry.planning import Candidate, Refusal, SizeRange, most_factors
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, run_of
 from tilefoundry_cuda.kernels.family import power_of_two
 from tilefoundry_cuda.kernels.fragments import Output
-from tilefoundry_cuda.kernels.gemm.family import GemmFamily, most_factors
+from tilefoundry_cuda.kernels.gemm.family import GemmFamily
 from tilefoundry_cuda.kernels.gemm.mma import tensor_core_dtype
 from tilefoundry_cuda.kernels.gemm.pipeline import (
     Multiplier,

@@ -8,13 +8,13 @@ from tilefoundry.fusion.regions import ContractionRegion
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim
-from tilefoundry.planning import Candidate, Refusal, SizeRange
+from tilefoundry.planning import Candidate, Refusal, SizeRange, most_factors, multiplicands
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import LINE_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, run_of
 from tilefoundry_cuda.kernels.family import overlapped, power_of_two
 from tilefoundry_cuda.kernels.fragments import FragmentWriter, Output, staging_bytes
-from tilefoundry_cuda.kernels.gemm.family import GemmFamily, most_factors
+from tilefoundry_cuda.kernels.gemm.family import GemmFamily
 from tilefoundry_cuda.kernels.gemm.pipeline import (
     Multiplier,
     StagedGemmPlan,
@@ -46,7 +46,7 @@ _SHARE_BESIDE_WGMMA = 0.6  # of the tensor cores' rate, on a chip whose full rat
 def tensor_core_dtype(region: ContractionRegion, gpu: GpuFacts) -> DType | Refusal:
     if region.accumulator is not DType.f32:
         return Refusal(f"tensor cores sum in f32, not {region.accumulator}")
-    half = half_dtype([region.lhs, *(rhs for each in region.products for rhs in each.rhs)])
+    half = half_dtype(multiplicands(region))
     return half or (DType.f32 if gpu.tf32 else Refusal("the operands are wider than 16 bits, and tf32 is off"))
 
 

@@ -11,7 +11,7 @@ from tilefoundry.fusion.regions import ContractionRegion, Product
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, ceildiv, highest
-from tilefoundry.planning import GemmGeometry, OperatorPlan, ring_depth
+from tilefoundry.planning import GemmGeometry, OperatorPlan, most_factors, ring_depth
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.plans import product_blocks
 from tilefoundry_cuda.facts import L2_BYTES, LAUNCH_CYCLES, VECTOR_BYTES, GpuFacts
@@ -24,7 +24,7 @@ from tilefoundry_cuda.kernels.family import (
     overlapped,
 )
 from tilefoundry_cuda.kernels.fragments import Output
-from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles, most_factors
+from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles
 from tilefoundry_cuda.kernels.main_loop import Fetch, MainLoop
 from tilefoundry_cuda.kernels.operands import Operand, Staged
 from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT

@@ -10,13 +10,13 @@ from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, ceildiv, minimum, product
-from tilefoundry.planning import Candidate, Refusal, SizeRange
+from tilefoundry.planning import Candidate, Refusal, SizeRange, most_factors
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import LINE_BYTES, WARP, WARPGROUP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, run_of, thread_kernel
 from tilefoundry_cuda.kernels.family import power_of_two
 from tilefoundry_cuda.kernels.fragments import FragmentWriter, Output, staging_bytes
-from tilefoundry_cuda.kernels.gemm.family import GemmFamily, Tiles, most_factors
+from tilefoundry_cuda.kernels.gemm.family import GemmFamily, Tiles
 from tilefoundry_cuda.kernels.gemm.mma import tensor_core_dtype
 from tilefoundry_cuda.kernels.gemm.pipeline import Rings, StagedGemmPlan, fitted, main_loop, operands_of, staged_cycles
 from tilefoundry_cuda.kernels.main_loop import with_loop
