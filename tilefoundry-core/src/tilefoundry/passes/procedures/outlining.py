@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 
 from tilefoundry.ir.structured import Combiner, Scalar, apply, convert, literal, position
 from tilefoundry.ir.structured.form import indices_of, linearize, row_major
@@ -35,7 +34,7 @@ from tilefoundry.passes.procedures.barriers import jumps_out, room_for
 from tilefoundry.passes.procedures.inlining import relocated
 from tilefoundry.passes.procedures.threads import is_thread_block
 from tilefoundry.planning.lowering import Lowering
-from tilefoundry.planning.tiling import TileBuilder, requirements, whole
+from tilefoundry.planning.tiling import TileBuilder, requirements, unless_empty, whole
 from tilefoundry.utils.errors import CompileError
 
 _TASK_CYCLES = 1 << 20  # the author asked for the tasks, so they count as worth sharing out
@@ -138,7 +137,7 @@ class Outliner:
         unproven = [
             end for end, slack in zip(ends, (ends[0], size - 1 - ends[1]), strict=True) if not is_nonnegative(slack)
         ]
-        with _unless_empty(builder, tile.shape):
+        with unless_empty(builder, tile.shape):
             for end in dict.fromkeys(unproven):
                 builder.emit(
                     CheckIndex(Symbol(builder.fresh_name("reach"), 0, 2**62), end, size, False, "a view's offset")
@@ -156,19 +155,12 @@ class Outliner:
             case Mma():
                 _multiply(stmt, builder)
             case TensorCall():
-                with _unless_empty(builder, tiles[0].shape if tiles else ()):
+                with unless_empty(builder, tiles[0].shape if tiles else ()):
                     builder.emit(stmt)
             case IntrinsicCall() | Barrier():
                 builder.emit(stmt)
             case _:
                 raise CompileError(f"{type(stmt).__name__} is a statement that only the compiler may use here")
-
-
-def _unless_empty(builder: StmtBuilder, shape: Sequence[Dim]) -> ExitStack:
-    stack = ExitStack()
-    for size in shape:
-        stack.enter_context(builder.when(size - 1))
-    return stack
 
 
 def _element(part: Tile | Ramp, axes: Sequence[Axis]) -> Scalar:
@@ -217,7 +209,7 @@ def _multiply(stmt: Mma, builder: TileBuilder) -> None:
     acc = stmt.acc
     lhs, rhs = (_apart(each, acc, builder) for each in (stmt.lhs, stmt.rhs))
     if not builder.facts.staged_tile:
-        with _unless_empty(builder, acc.shape):
+        with unless_empty(builder, acc.shape):
             builder.emit(Mma(acc, lhs, rhs, stmt.accumulate))
         return
     row, column, depth = _axes((*acc.shape, lhs.shape[1]), builder)

@@ -1,7 +1,6 @@
-"""Integer expressions: sizes, index maps and offsets are all written in this one algebra.
+"""Polynomials over atoms, and the rules that keep them canonical.
 
-An expression is an int, an atom, or a polynomial over atoms in a canonical form, so `==` is structural equality.
-There is no remainder atom: `a % b` is `a - b * (a // b)`, which lets a reshape and its inverse cancel by arithmetic.
+Division is simplified by proofs, and proofs divide, so the two are here together with the nodes that call them.
 """
 
 from __future__ import annotations
@@ -9,19 +8,19 @@ from __future__ import annotations
 import math
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 
-from tilefoundry.ir.types.intervals import bounds_of_sum
+from tilefoundry.ir.types.dim.intervals import bounds_of_sum
 from tilefoundry.utils.errors import ProgramError
 from tilefoundry.utils.interning import Interned
 
 Dim: TypeAlias = "int | DimExpr"
 Monomial: TypeAlias = "tuple[Atom, ...]"
-_LARGEST_SIZE = 2**62
+_PROOF_DEPTH = 4  # atoms that one proof may replace, each of which can double its work
 _memoized = lru_cache(maxsize=1 << 13)  # a program asks the same few questions about sizes over and over
 
 
@@ -138,32 +137,6 @@ class Atom(DimExpr):
     @property
     def atoms(self) -> frozenset[Atom]:
         return _atoms_under(self)
-
-
-@attrs.frozen(repr=False, cache_hash=True)
-class DimVar(Atom):
-    """A size that is known at call time: at least `lo`, and below `hi`."""
-
-    name: str
-    lo: int
-    hi: int
-
-    def __attrs_post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name:
-            raise ProgramError(f"a DimVar's name must be a string, not {self.name!r}")
-        if not (isinstance(self.lo, int) and isinstance(self.hi, int) and 0 <= self.lo < self.hi <= _LARGEST_SIZE):
-            raise ProgramError(
-                f"DimVar {self.name!r} has the range [{self.lo}, {self.hi})",
-                fix="give integers with 0 <= lo < hi; hi is excluded",
-            )
-
-    @property
-    def text(self) -> str:
-        return self.name
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        return self.lo, self.hi - 1
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -301,10 +274,9 @@ def spell(dim: Dim, spell_atom: Callable[[Atom], str]) -> str:
     """A sum of products, in the syntax that Python and C share."""
     text = ""
     for monomial, coefficient in sorted(terms_of(dim), key=lambda term: (term[1] < 0, not term[0])):
-        factors = [
-            *map(spell_atom, monomial),
-            *([str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []),
-        ]
+        factors = list(map(spell_atom, monomial))
+        if abs(coefficient) != 1 or not monomial:
+            factors.append(str(abs(coefficient)))
         sign = (" - " if text else "-") if coefficient < 0 else (" + " if text else "")
         text += sign + " * ".join(factors)
     return text or "0"
@@ -418,9 +390,8 @@ def _divide_by_constant(numerator: Dim, divisor: int) -> Dim:
     if isinstance(numerator, FloorDiv) and isinstance(numerator.denominator, int):
         return floordiv(numerator.numerator, numerator.denominator * divisor)
     # (g * x + r) // (g * d) is x // d when 0 <= r < g.
-    for common in sorted(
-        {math.gcd(coefficient, divisor) for _, coefficient in terms_of(numerator)} - {1}, reverse=True
-    ):
+    shared = {math.gcd(coefficient, divisor) for _, coefficient in terms_of(numerator)} - {1}
+    for common in sorted(shared, reverse=True):
         whole, part = divide_terms(numerator, common)
         if is_nonnegative(part) and is_nonnegative(common - 1 - part):
             return floordiv(whole, divisor // common)
@@ -457,8 +428,14 @@ def linear_in(dim: Dim, atom: Atom) -> tuple[Dim, Dim] | None:
 
 
 @_memoized
-def is_nonnegative(dim: Dim, depth: int = 4) -> bool:
-    """Whether `dim >= 0` can be proven. It replaces one atom at a time by its worst case."""
+def is_nonnegative(dim: Dim) -> bool:
+    """Whether `dim >= 0` can be proven."""
+    return _proves_nonnegative(dim, _PROOF_DEPTH)
+
+
+@_memoized
+def _proves_nonnegative(dim: Dim, depth: int) -> bool:
+    """Replaces one atom at a time by its worst case."""
     low, high = bounds_of(dim)
     if low >= 0 or high < 0 or depth == 0:
         return low >= 0
@@ -467,7 +444,7 @@ def is_nonnegative(dim: Dim, depth: int = 4) -> bool:
         if isinstance(atom, Axis | FloorDiv | Min) and (parts := linear_in(dim, atom)):
             stride, rest = parts
             if worst := _worst_cases(atom, stride):
-                proofs = (is_nonnegative(rest + case, depth - 1) for case in worst)
+                proofs = (_proves_nonnegative(rest + case, depth - 1) for case in worst)
                 return any(proofs) if highest(stride) <= 0 else all(proofs)
     return False
 
@@ -487,58 +464,3 @@ def _worst_cases(atom: Atom, stride: Dim) -> list[Dim]:
             if left == 0:
                 return [scale * (numerator if low < 0 else numerator - denominator + 1)]
     return []
-
-
-def rewrite_dim(dim: Dim, replace: Callable[[Atom], Dim | None]) -> Dim:
-    """Rebuild `dim` with atoms replaced, outermost first. Where `replace` gives None, the atom's operands are tried."""
-    if isinstance(dim, int):
-        return dim
-    new: dict[Atom, Dim] = {}
-    for monomial, _ in terms_of(dim):
-        for atom in monomial:
-            if atom not in new:
-                found = replace(atom)
-                if found is None:
-                    operands = tuple(rewrite_dim(operand, replace) for operand in atom.operands)
-                    found = atom if operands == atom.operands else atom.with_operands(operands)
-                new[atom] = found
-    if all(found is atom for atom, found in new.items()):
-        return dim
-    return total(product(new[atom] for atom in monomial) * coefficient for monomial, coefficient in terms_of(dim))
-
-
-def substitute(dim: Dim, values: Mapping[Any, Dim]) -> Dim:
-    """Replace all the atoms in `values` at once."""
-    return dim if atoms_of(dim).isdisjoint(values) else rewrite_dim(dim, values.get)
-
-
-def evaluate_dim(dim: Dim, values: Mapping[Any, int]) -> int:
-    """The number that `dim` comes to, given every symbol in it."""
-    if isinstance(dim, int):
-        return dim
-    if isinstance(dim, Atom):
-        if dim in values or not dim.operands:
-            return values[dim]
-        result = dim.with_operands(tuple(evaluate_dim(operand, values) for operand in dim.operands))
-        assert isinstance(result, int)
-        return result
-    return sum(c * math.prod(evaluate_dim(atom, values) for atom in monomial) for monomial, c in terms_of(dim))
-
-
-def dim_vars(dims: Iterable[Dim]) -> list[DimVar]:
-    """The DimVars in `dims`, by name."""
-    return sorted({atom for dim in dims for atom in atoms_of(dim) if isinstance(atom, DimVar)}, key=str)
-
-
-def is_fixed_by_call(dim: Dim) -> bool:
-    """Whether it follows from the DimVars alone."""
-    return all(isinstance(atom, DimVar) or atom.operands for atom in atoms_of(dim))
-
-
-def as_dim(value: Any, what: str) -> Dim:
-    """Check that a user's value is an integer or a dim expression."""
-    if isinstance(value, DimExpr):
-        return value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise ProgramError(f"{what} must be an integer or a dim expression, not {value!r}")
-    return operator.index(value)
