@@ -32,7 +32,7 @@ from tilefoundry_cuda.codegen.host import print_hosts
 from tilefoundry_cuda.codegen.interface import KernelInterface, TensorMapSpec
 from tilefoundry_cuda.codegen.nvrtc import compile_source
 from tilefoundry_cuda.emulator import EmulationError
-from tilefoundry_cuda.runtime import load
+from tilefoundry_cuda.runtime.loader import load
 
 SOURCE = r"""
 typedef long long i64;

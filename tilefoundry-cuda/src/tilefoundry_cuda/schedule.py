@@ -92,12 +92,8 @@ def _tasks(main: MainLoop, atom: AtomFact) -> tuple[tuple[Task, ...], list[tuple
     cycles = [max(atom.cycles_for(count), count / main.most_rate) for count in main.multiply_adds]
     if len(loads) == 1:
         after = (loads[0].name,)
-        reading = Task(
-            "read fragments",
-            _CORES if atom.engine == _CORES else _SHARED,
-            main.other_cycles + main.staging_cycles,
-            after,
-        )
+        reader = _CORES if atom.engine == _CORES else _SHARED
+        reading = Task("read fragments", reader, main.other_cycles + main.staging_cycles, after)
         return (*loads, reading, Task("multiply", atom.engine, cycles[0], after)), [(reading.name, "multiply")]
     steps = (
         Task("score", atom.engine, cycles[0], (loads[0].name,)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.utils.errors import CompileError
 from tilefoundry_cuda.codegen.host import print_hosts
-from tilefoundry_cuda.codegen.interface import KernelInterface
+from tilefoundry_cuda.codegen.interface import KernelInterface, TensorMapSpec
 from tilefoundry_cuda.codegen.printer import CudaPrinter, KernelState
 from tilefoundry_cuda.facts import GpuFacts
 from tilefoundry_cuda.target import CudaTarget
@@ -49,7 +50,9 @@ def _kernel(kernel: PrimFunction, printer: CudaPrinter, gpu: GpuFacts) -> tuple[
     is_shared = highest(scratch) <= gpu.cta_shared_bytes
     polls = _calls(kernel, WAIT_FUNCTION)
     last = kernel.body.children[-1] if is_shared and kernel.body.children else None
-    state = printer.kernel = KernelState(_threads(kernel, gpu), is_shared, polls, last)
+    state = printer.kernel = KernelState(
+        threads=_threads(kernel, gpu), scratch_is_shared=is_shared, polls=polls, last=last
+    )
     with printer.block():
         for number, scalar in enumerate(kernel.scalars):
             printer.line(f"const {printer.integer_type(scalar)} {printer.index(scalar)} = tf_scalar{number};")
@@ -61,12 +64,18 @@ def _kernel(kernel: PrimFunction, printer: CudaPrinter, gpu: GpuFacts) -> tuple[
             printer.line(f"tf_scratch += (int64_t)blockIdx.x * {printer.grouped(scratch)};")
             with printer.block(f"for ({task}; {kernel.task} < tf_tasks; {kernel.task} += gridDim.x)"):
                 printer.emit(kernel.body)
-    for spec in state.tensor_maps:
-        if any(not atom.operands and atom not in kernel.scalars for atom in atoms_in(spec.tensor)):
-            message = "the tensor of a TMA copy varies within the kernel, and the host has to describe it beforehand"
-            raise CompileError(message, fix="pass the whole tensor, and choose the box with the indices")
-    sizes = (highest(scratch), tuple(state.tensor_maps)) if is_shared else (0, (), gpu.sms * _SCRATCH_CTAS, scratch)
-    return KernelInterface(kernel, state.threads, *sizes), f"{_head(kernel, printer)} {printer.take_text()}"
+    _require_fixed_tensors(kernel, state.tensor_maps)
+    if is_shared:
+        interface = KernelInterface(kernel, state.threads, highest(scratch), tuple(state.tensor_maps))
+    else:
+        interface = KernelInterface(kernel, state.threads, 0, most_ctas=gpu.sms * _SCRATCH_CTAS, scratch_bytes=scratch)
+    return interface, f"{_head(kernel, printer)} {printer.take_text()}"
+
+
+def _require_fixed_tensors(kernel: PrimFunction, specs: Iterable[TensorMapSpec]) -> None:
+    if any(not atom.operands and atom not in kernel.scalars for spec in specs for atom in atoms_in(spec.tensor)):
+        message = "the tensor of a TMA copy varies within the kernel, and the host has to describe it beforehand"
+        raise CompileError(message, fix="pass the whole tensor, and choose the box with the indices")
 
 
 def _calls(kernel: PrimFunction, function: str) -> bool:

@@ -9,7 +9,7 @@ from tilefoundry.ir.types.dim import Axis, Dim, Symbol, highest, product
 from tilefoundry_cuda.codegen.printer import CudaPrinter
 from tilefoundry_cuda.facts import WARP
 
-_LONGEST_UNROLLED = 256
+LONGEST_UNROLLED = 256  # trips; a thread has no more registers than that to pick among
 _WIDEST_PADDED = 256  # an inner size that varies is run to its bound, which spares a division at run time
 
 
@@ -28,7 +28,7 @@ def loop(
 @contextmanager
 def every_point(printer: CudaPrinter, shape: Sequence[Dim]) -> Iterator[list[Dim]]:
     """A thread that is alone unrolls small tiles, since only then can they stay in registers."""
-    unroll = printer.kernel.alone and highest(product(shape)) <= _LONGEST_UNROLLED
+    unroll = printer.kernel.alone and highest(product(shape)) <= LONGEST_UNROLLED
     with ExitStack() as stack:
         point: list[Dim] = []
         for size in shape:

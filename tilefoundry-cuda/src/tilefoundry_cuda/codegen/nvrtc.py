@@ -14,7 +14,8 @@ from tilefoundry.plugins import current_manager
 from tilefoundry.utils import progress
 from tilefoundry.utils.errors import CompileError
 
-# No fast-math, and no fused multiply-add but those that the source asks for. Warning 177 is for an unused name.
+# No fast-math, and no fused multiply-add but those that the source asks for.
+# The warnings are for an unused name, a name that is only set, and an unsigned comparison with zero.
 _OPTIONS = ("--std=c++17", "--fmad=false", "--diag-suppress=177,550,186", "--ptxas-options=--verbose")
 
 

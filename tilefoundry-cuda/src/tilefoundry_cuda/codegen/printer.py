@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+import attrs
+
 from tilefoundry.codegen import C_TYPES
 from tilefoundry.codegen.c_family import CPrinter
 from tilefoundry.ir.tir.memory import Buffer, Tile
@@ -26,19 +28,19 @@ from tilefoundry_cuda.tile.contracts import SWIZZLE_ROWS
 _INT_LIMIT = 1 << 31
 
 
+@attrs.define(kw_only=True)
 class KernelState:
     """What is known of the kernel being written. A statement is run by each thread `alone`, or by all together."""
 
-    def __init__(self, threads: int, scratch_is_shared: bool, polls: bool, last: Stmt | None = None) -> None:
-        self.last = last  # the statement after which the CTA ends
-        self.threads = threads
-        self.scratch_is_shared = scratch_is_shared
-        self.polls = polls  # whether it waits on an mbarrier
-        self.alone = False
-        self.way_out: str | None = None  # the label to which a failed check jumps
-        self.offsets: dict[Buffer, Dim] = {}
-        self.paired: set[Buffer] = set()  # registers that hold 16-bit elements, and fill whole words
-        self.tensor_maps: dict[TensorMapSpec, str] = {}
+    threads: int = 1
+    scratch_is_shared: bool = True
+    polls: bool = False  # whether it waits on an mbarrier
+    last: Stmt | None = None  # the statement after which the CTA ends
+    alone: bool = False
+    way_out: str | None = None  # the label to which a failed check jumps
+    offsets: dict[Buffer, Dim] = attrs.Factory(dict)
+    paired: set[Buffer] = attrs.Factory(set)  # registers that hold 16-bit elements, and fill whole words
+    tensor_maps: dict[TensorMapSpec, str] = attrs.Factory(dict)
 
 
 class CudaPrinter(CPrinter):
@@ -46,7 +48,7 @@ class CudaPrinter(CPrinter):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target, C_TYPES)
-        self.kernel = KernelState(1, True, False)
+        self.kernel = KernelState()
         self.failures: dict[str, int] = {}
         self.wrappers: dict[Hashable, tuple[str, str]] = {}
 

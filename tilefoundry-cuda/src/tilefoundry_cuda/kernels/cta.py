@@ -12,7 +12,7 @@ from tilefoundry.ir.structured.scalar import literal, position
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.stmts import Allocate, Barrier, Let
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Axis, Dim, Symbol, minimum
+from tilefoundry.ir.types.dim import Axis, Dim, Symbol, minimum, product
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.tiling import TileBuilder, requirements, whole
@@ -67,6 +67,10 @@ class Cta:
     def split(self, hint: str, index: Dim, extents: Sequence[Dim]) -> list[Dim]:
         """The coordinates of a row-major index that is in range."""
         return [self.named(hint, *pair) for pair in zip(delinearize(index, extents), extents, strict=True)]
+
+    def row_or_last(self, row: Dim, extents: Sequence[Dim]) -> list[Dim]:
+        """The coordinates of a row. A team past the end gets the last, so that it can take part in the shuffles."""
+        return self.split("i", self.named("row", minimum(row, product(extents) - 1), product(extents)), extents)
 
     @contextmanager
     def below(self, hint: str, value: Dim, extent: Dim) -> Iterator[Dim]:

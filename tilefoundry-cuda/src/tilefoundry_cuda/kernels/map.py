@@ -9,13 +9,13 @@ import attrs
 from tilefoundry.fusion.regions import MapRegion, RegionKind
 from tilefoundry.ir.structured import Scalar, looks_up, unguarded
 from tilefoundry.ir.structured.access import substituted
-from tilefoundry.ir.structured.scalar import Load, loads_of, replaced, work_of
+from tilefoundry.ir.structured.scalar import Load, loads_of, replaced
 from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, ceildiv, minimum, product
 from tilefoundry.planning import Candidate, OperatorPlan, Refusal, SizeRange
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
-from tilefoundry_cuda.facts import VECTOR_BYTES, GpuFacts
+from tilefoundry_cuda.facts import GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
 from tilefoundry_cuda.kernels.family import (
     GpuFamily,
@@ -23,11 +23,10 @@ from tilefoundry_cuda.kernels.family import (
     likely_points,
     streaming_cycles,
 )
-from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, vector_for, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
 _THREADS = 256
-_MOST_UNROLLED_WORK = 1024  # additions; a longer body gains nothing from vectors, and is slow to compile
 _EDGE = 64  # of a square: a row of it is at least a cache line of 16-bit elements
 _SHORTEST_TURNED = 16
 _MOST_TURNED = 2  # operands, which keeps several CTAs on an SM
@@ -46,15 +45,6 @@ class TransposingMapPlan(OperatorPlan):
     """A CTA takes a square of the last axis and the one at position `across`."""
 
     across: int
-
-
-def vector_length(accesses: Sequence[Load], axis: Axis, work: int) -> int:
-    """Enough elements for a whole vector of the narrowest access along `axis`, and no more than two of the widest."""
-    sizes = [load.dtype.bytes for load in accesses if axis in atoms_of(load.offset)] or [VECTOR_BYTES]
-    length = min(VECTOR_BYTES // min(sizes), 2 * VECTOR_BYTES // max(sizes))
-    while length > 1 and length * work > _MOST_UNROLLED_WORK:
-        length //= 2
-    return length
 
 
 def _cycles(region: MapRegion, target: Target, scattered: Sequence[Load]) -> float:
@@ -82,7 +72,7 @@ class VectorMap(GpuFamily):
     def propose(self, region: MapRegion, target: Target, sizes: SizeRange) -> Sequence[Candidate]:
         vector = 1
         for last in region.axes[-1:]:
-            most = vector_length([region.target, *loads_of(region.body)], last, work_of(region.body))
+            most = vector_for(region.target, region.body, last)
             vector = max(width_along(region.target, last, most), 1)
         scattered = [load for across in region.axes[:-1] for load in _turned(region, across)]
         return [self.candidate(VectorMapPlan(vector), _cycles(region, target, scattered))]
@@ -144,7 +134,7 @@ def _pitch(load: Load) -> int:
 
 
 def _over_square(cta: Cta, corner: dict[Axis, Dim], down: Axis, along: Axis, target: Load, body: Scalar) -> None:
-    vector = factor_of(along.extent, vector_length([target, *loads_of(body)], along, work_of(body)))
+    vector = factor_of(along.extent, vector_for(target, body, along))
     height, lane = _THREADS * vector // _EDGE, Axis("element", vector)
     row, run = cta.split("i", cta.thread, [height, _EDGE // vector])
     with cta.builder.loop("strip", _EDGE // height) as strip:

@@ -13,7 +13,7 @@ from tilefoundry.ir.structured.access import loads_in, rewrite_loads, substitute
 from tilefoundry.ir.structured.form import delinearize, indices_of, linearize, row_major
 from tilefoundry.ir.structured.scalar import Load, loads_of, replaced, work_of
 from tilefoundry.ir.tir.memory import Buffer
-from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, ceildiv, highest, minimum, product
+from tilefoundry.ir.types.dim import Axis, Dim, atoms_of, ceildiv, highest, product
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import Candidate, OperatorPlan, ParallelReductionPlan, Refusal, SizeRange
 from tilefoundry.planning.general.blocking import is_contiguous
@@ -30,8 +30,7 @@ from tilefoundry_cuda.kernels.family import (
     power_of_two,
     streaming_cycles,
 )
-from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, vector_length, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 
 _FEWEST_THREADS, _USUAL_THREADS, _MOST_THREADS = 128, 256, 1024  # of a CTA
@@ -66,7 +65,8 @@ class TeamRow(GpuFamily):
         if any(load.source in made and looks_up(load.offset) for load in loads_in(region.stages)):
             return Refusal("a row's own values are gathered from")
         gpu = target.as_facts(GpuFacts)
-        plan: OperatorPlan = (own := _plan(region, gpu))
+        own = _plan(region, gpu)
+        plan: OperatorPlan = own
         size = sum(likely_points(stage.axes) * 4 for stage in region.stages) * likely_points(region.rows)
         cycles, workspace = streaming_cycles(gpu, size), 0
         if (parts := _parts(region, own, gpu)) > 1:
@@ -90,7 +90,7 @@ class TeamRow(GpuFamily):
             outer, member, inner = cta.split("place", cta.thread, [height // plan.stride, plan.team, plan.stride])
             row = cta.builder.let("row", block * height + outer * plan.stride + inner)
             # A team past the last row touches no memory, and still takes part in the shuffles and barriers.
-            point = cta.split("i", cta.named("row", minimum(row, product(extents) - 1), product(extents)), extents)
+            point = cta.row_or_last(row, extents)
             own = substituted(attrs.evolve(region, rows=()), dict(zip(region.rows, point, strict=True)))
             _Team(cta, plan, member, product(extents) - 1 - row).run(own)
 

@@ -9,9 +9,9 @@ import attrs
 from tilefoundry.fusion.regions import RegionKind, RowRegion, ScanRegion, Stage
 from tilefoundry.ir.structured import Scalar, apply
 from tilefoundry.ir.structured.access import substituted
-from tilefoundry.ir.structured.scalar import Load, guard, loads_of, work_of
+from tilefoundry.ir.structured.scalar import Load, guard
 from tilefoundry.ir.tir.memory import Buffer
-from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, minimum, product
+from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, product
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import Candidate, OperatorPlan, ParallelReductionPlan, SizeRange
 from tilefoundry.planning.general.blocking import is_contiguous
@@ -30,12 +30,12 @@ from tilefoundry_cuda.kernels.family import (
     streaming_cycles,
     workspace_over,
 )
-from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, vector_for, width_along
 from tilefoundry_cuda.tile import SHUFFLE
 
 _THREADS = 128
 _SHORTEST_PART = 16  # trips
+_FEWEST_PARTS = 4  # fewer would not repay a second pass over the operand
 _MOST_EARLIER = 128  # totals that one thread joins before it starts
 
 
@@ -54,13 +54,13 @@ class TeamScan(GpuFamily):
     def propose(self, region: ScanRegion, target: Target, sizes: SizeRange) -> Sequence[Candidate]:
         gpu, along, plan = target.as_facts(GpuFacts), region.along, TeamScanPlan(1, 1)
         if is_contiguous(region.target, along):
-            most = vector_length([region.target, *loads_of(region.body)], along, work_of(region.body))
+            most = vector_for(region.target, region.body, along)
             vector = width_along(region.target, along, most)
             plan = TeamScanPlan(vector, min(power_of_two(-(-likely(along.extent) // vector)), WARP))
         rows, trips = likely_points(region.rows), likely(along.extent) // (plan.vector * plan.team)
         parts = min(BUSY_THREADS * gpu.sms // (rows * plan.team), trips // _SHORTEST_PART, _MOST_EARLIER * plan.team)
         cycles = streaming_cycles(gpu, 2 * rows * likely(along.extent) * region.target.dtype.bytes)
-        if parts < 4:  # fewer would not repay a second pass over the operand
+        if parts < _FEWEST_PARTS:
             return [self.candidate(plan, cycles)]
         return [self.candidate(ParallelReductionPlan(parts, plan), 2 * cycles, workspace=rows * parts * 8)]
 
@@ -75,7 +75,7 @@ class TeamScan(GpuFamily):
             down, member = cta.split("place", cta.thread, [height, own.team])
             row = cta.builder.let("row", block * height + down)
             # A team past the last row repeats it without storing, since its lanes must take part in the shuffles.
-            point = cta.split("i", cta.named("row", minimum(row, product(extents) - 1), product(extents)), extents)
+            point = cta.row_or_last(row, extents)
             at = dict(zip(rows, point, strict=True))
             team = _Team(cta, substituted(attrs.evolve(region, rows=()), at), own, member)
             if totals is not None:

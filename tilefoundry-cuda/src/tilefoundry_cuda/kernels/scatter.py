@@ -11,7 +11,7 @@ from tilefoundry.fusion.regions import RegionKind, ScatterRegion
 from tilefoundry.ir.structured import BinaryKind, Combiner, apply, literal, looks_up
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.form import delinearize
-from tilefoundry.ir.structured.scalar import loads_of, position, select, work_of
+from tilefoundry.ir.structured.scalar import position, select
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import Break, Let, Sequential, While
 from tilefoundry.ir.types import DType
@@ -22,8 +22,7 @@ from tilefoundry.target import Target
 from tilefoundry_cuda.facts import WARP, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
 from tilefoundry_cuda.kernels.family import BUSY_THREADS, GpuFamily, likely_points, streaming_cycles
-from tilefoundry_cuda.kernels.map import vector_length
-from tilefoundry_cuda.kernels.vectors import assign_vector, width_along
+from tilefoundry_cuda.kernels.vectors import assign_vector, vector_for, width_along
 
 _THREADS = 128
 
@@ -56,7 +55,7 @@ class OwnedScatter(GpuFamily):
         if (index := _position(region)) is None:
             return Refusal("the target's position is not one looked-up index")
         gpu, free = target.as_facts(GpuFacts), _free(region)
-        most = vector_length([region.target, *loads_of(region.body)], free[-1], work_of(region.body))
+        most = vector_for(region.target, region.body, free[-1])
         vector = max(width_along(region.target, free[-1], most), 1)
         warps = -(-likely_points(free) // (vector * WARP))
         owners = min(BUSY_THREADS // WARP * gpu.sms // warps, highest(index) + 1, likely_points(region.ordered))

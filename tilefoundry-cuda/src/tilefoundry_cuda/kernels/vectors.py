@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tilefoundry.ir.structured import Combiner, Scalar, looks_up, unguarded
+from tilefoundry.ir.structured import Combiner, Scalar, loads_of, looks_up, unguarded, work_of
 from tilefoundry.ir.structured.access import dims_in, substituted
 from tilefoundry.ir.structured.scalar import Guard, Load, replaced, unconverted, without_idle_casts
 from tilefoundry.ir.tile import Instruction
@@ -22,13 +22,15 @@ from tilefoundry_cuda.tile import LOAD, PACK, STORE
 from tilefoundry_cuda.tile.contracts import factor_of
 from tilefoundry_cuda.tile.mma import HALVES
 
+_MOST_UNROLLED_WORK = 1024  # additions; a longer body gains nothing from vectors, and is slow to compile
+
 
 def plain(value: Scalar) -> Scalar:
     """`value` without the conversions that change nothing. If it only reads memory, that leaves a Load."""
     return unconverted(without_idle_casts(value, lambda source: True))
 
 
-def access_width(load: Load, lane: Axis) -> int:
+def _access_width(load: Load, lane: Axis) -> int:
     """How many elements along `lane` one access can take. It is 0 unless they follow each other."""
     parts = linear_in(load.offset, lane)
     if parts is None or parts[0] != 1:
@@ -37,9 +39,23 @@ def access_width(load: Load, lane: Axis) -> int:
 
 
 def width_along(load: Load, axis: Axis, most: int) -> int:
-    """`access_width`, if threads take `axis` in runs of `most`."""
+    """How many elements one access can take, if threads take `axis` in runs of `most`."""
     lane = Axis("element", most)
-    return access_width(substituted(load, {axis: Axis("run", axis.extent) * most + lane}), lane)
+    return _access_width(substituted(load, {axis: Axis("run", axis.extent) * most + lane}), lane)
+
+
+def vector_length(accesses: Sequence[Load], axis: Axis, work: int) -> int:
+    """Enough elements for a whole vector of the narrowest access along `axis`, and no more than two of the widest."""
+    sizes = [load.dtype.bytes for load in accesses if axis in atoms_of(load.offset)] or [VECTOR_BYTES]
+    length = min(VECTOR_BYTES // min(sizes), 2 * VECTOR_BYTES // max(sizes))
+    while length > 1 and length * work > _MOST_UNROLLED_WORK:
+        length //= 2
+    return length
+
+
+def vector_for(target: Load, body: Scalar, axis: Axis) -> int:
+    """`vector_length` for `target = body`."""
+    return vector_length([target, *loads_of(body)], axis, work_of(body))
 
 
 def assign_vector(
@@ -66,7 +82,7 @@ def assign_vector(
         with builder.block() as ragged, builder.loop("element", lane.extent) as index:
             parts = substituted((target, body, where), {lane: index})
             builder.assign(*parts[:2], {}, where=parts[2], combiner=combiner)
-        is_prefix = (linear_in(where, lane) or (0,))[0] == -1 and access_width(target, lane) > 1
+        is_prefix = (linear_in(where, lane) or (0,))[0] == -1 and _access_width(target, lane) > 1
         with builder.block() as full:
             if is_prefix:
                 _Vector(builder, lane, combiner, swizzle).assign(target, body)
@@ -115,7 +131,7 @@ class _Vector:
             is_copy
             and wide
             and target.source.storage == StorageKind.RMEM
-            and access_width(target, lane) >= access_width(wide[0], lane)
+            and _access_width(target, lane) >= _access_width(wide[0], lane)
         ):
             self._moved(LOAD, wide[0], target.source, substitute(target.offset, {lane: 0}))
             return
@@ -132,13 +148,13 @@ class _Vector:
         self._moved(STORE, target, result)
 
     def _is_wide(self, load: Load) -> bool:
-        return load.source.storage != StorageKind.RMEM and access_width(load, self.lane) > 1
+        return load.source.storage != StorageKind.RMEM and _access_width(load, self.lane) > 1
 
     def _registers(self, dtype: DType) -> Buffer:
         return self.builder.scratch("vector", dtype, self.count)
 
     def _moved(self, instruction: Instruction, load: Load, registers: Buffer, start: Dim = 0) -> Buffer:
-        width = access_width(load, self.lane)
+        width = _access_width(load, self.lane)
         with self.builder.loop("part", self.count // width) as part:
             memory = run_of(load.source, substitute(load.offset, {self.lane: part * width}), width)
             own = run_of(registers, start + part * width, width)

@@ -10,16 +10,14 @@ if TYPE_CHECKING:
     from tilefoundry_cuda.runtime.driver import DriverError, why_not_runnable
     from tilefoundry_cuda.runtime.emulated import counting
     from tilefoundry_cuda.runtime.executable import Binaries, binaries
-    from tilefoundry_cuda.runtime.loader import load
 
-__all__ = ["Binaries", "CudaArray", "DriverError", "binaries", "counting", "load", "why_not_runnable"]
+__all__ = ["Binaries", "CudaArray", "DriverError", "binaries", "counting", "why_not_runnable"]
 _HOMES = {
     "Binaries": "executable",
     "CudaArray": "array",
     "DriverError": "driver",
     "binaries": "executable",
     "counting": "emulated",
-    "load": "loader",
     "why_not_runnable": "driver",
 }
 

@@ -245,7 +245,7 @@ class _Loading(_PrivateCall):
         self._kept.clear()
 
 
-class DeviceCall(Call):
+class LibraryCall(Call):
     """A call with tensors on the GPU. It queues on their library's stream, and waits only if it copies host arrays.
 
     `libraries` has the library of each such tensor, by its id. The stream and the results are those of `leader`'s.

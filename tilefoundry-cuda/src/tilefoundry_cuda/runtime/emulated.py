@@ -77,7 +77,7 @@ class _EmulatedMemory(HostMemory):
             self._run(invocation, dict(enumerate(placed)))
 
     def _run(self, invocation: Invocation, bases: dict[int, Array]) -> None:
-        executable, schedule, _ = invocation
+        executable, schedule = invocation.executable, invocation.schedule
         checks = executable.program.failures
         failures = FailureRecords(checks, _fresh(len(checks) * RECORD_BYTES))
         bases |= {ARENA: _fresh(schedule.arena_bytes), FAILURES: failures.memory, ZEROS: _fresh(ZEROS_BYTES, 0)}

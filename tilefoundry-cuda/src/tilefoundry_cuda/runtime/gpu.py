@@ -9,7 +9,7 @@ from typing import Any
 from tilefoundry.codegen import Linked
 from tilefoundry.runtime import Memory
 from tilefoundry.utils.errors import ArgumentError, TargetError
-from tilefoundry_cuda.runtime.calls import DeviceCall, HostCall
+from tilefoundry_cuda.runtime.calls import HostCall, LibraryCall
 from tilefoundry_cuda.runtime.device import Gpu, current_ordinal, gpu_at
 from tilefoundry_cuda.runtime.driver import call, cu, gpu_models, mismatch, why_not_runnable
 from tilefoundry_cuda.runtime.executable import CudaExecutable
@@ -45,7 +45,7 @@ class GpuExecutable(CudaExecutable):
         gpu = gpu_at(ordinal) if ordinal in self.modules else self._choose(ordinal)
         if leader is None:
             return HostCall(gpu, related, tensors)
-        return DeviceCall(gpu, related, libraries, leader)
+        return LibraryCall(gpu, related, libraries, leader)
 
     def _choose(self, ordinal: int) -> Gpu:
         """With no tensor to go by, it is the thread's current GPU if the code runs there, or the first that will do."""

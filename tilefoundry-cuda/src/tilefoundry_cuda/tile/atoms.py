@@ -67,26 +67,26 @@ def _layout_function(own: Mesh, fragments: Mapping[str, _Fragment]) -> Callable[
 def _atom(name: str, base: Instruction, dtype: DType, mesh: Mesh, fragments: Mapping[str, _Fragment]) -> Instruction:
     """`base`, on shards as the layouts give them."""
 
-    def in_register_order(view: Any) -> Any:
-        operands = vars(view) | {"accumulate": 0}
+    def in_register_order(call: Any) -> Any:
+        operands = vars(call) | {"accumulate": 0}
         for key, fragment in fragments.items():
-            if is_fragment(view, key):
+            if is_fragment(call, key):
                 operands[_OPERANDS[key]] = operands[_OPERANDS[key]].permuted(fragment.order)
         return SimpleNamespace(**operands)
 
-    def is_fragment(view: Any, key: str) -> bool:
-        return base is MMA_SYNC or key == "C" or getattr(view, _OPERANDS[key]).buffer.storage.name == "rmem"
+    def is_fragment(call: Any, key: str) -> bool:
+        return base is MMA_SYNC or key == "C" or getattr(call, _OPERANDS[key]).buffer.storage.name == "rmem"
 
-    def check(view: Any) -> str | None:
+    def check(call: Any) -> str | None:
         for key, fragment in fragments.items():
-            shape = getattr(view, _OPERANDS[key]).shape
-            if is_fragment(view, key) and shape != fragment.shard_shape:
+            shape = getattr(call, _OPERANDS[key]).shape
+            if is_fragment(call, key) and shape != fragment.shard_shape:
                 return f"{_OPERANDS[key]} must be a shard of the layout {key}: {fragment.shard_shape}, not {shape}"
         assert base.validator
-        return base.validator(in_register_order(view)) if view.lhs.dtype is dtype else f"lhs must be {dtype}"
+        return base.validator(in_register_order(call)) if call.lhs.dtype is dtype else f"lhs must be {dtype}"
 
-    def lower(view: Any, context: DispatchContext) -> Stmt:
-        return base.lowerer(in_register_order(view), context)
+    def lower(call: Any, context: DispatchContext) -> Stmt:
+        return base.lowerer(in_register_order(call), context)
 
     layout = _layout_function(mesh, fragments)
     return Instruction(

@@ -21,31 +21,31 @@ def _bytes(tile: Tile) -> int:
     return highest(product(tile.shape)) * tile.dtype.bytes
 
 
-def _check_sides(view: Any, sizes: tuple[int, ...]) -> str | None:
-    size = _bytes(view.dst)
-    if view.dst.dtype is not view.src.dtype:
-        return f"dst is {view.dst.dtype}, and src is {view.src.dtype}"
-    if size not in sizes or not isinstance(product(view.dst.shape), int):
+def _check_sides(call: Any, sizes: tuple[int, ...]) -> str | None:
+    size = _bytes(call.dst)
+    if call.dst.dtype is not call.src.dtype:
+        return f"dst is {call.dst.dtype}, and src is {call.src.dtype}"
+    if size not in sizes or not isinstance(product(call.dst.shape), int):
         return f"dst must have a fixed size of {', '.join(map(str, sizes[:-1]))} or {sizes[-1]} bytes"
-    sides = {"dst": view.dst, "src": view.src}
+    sides = {"dst": call.dst, "src": call.src}
     problems = (scattered(name, tile) or misaligned(name, tile, size) for name, tile in sides.items())
-    return next(filter(None, problems), None) or bad_swizzle(view.swizzle)
+    return next(filter(None, problems), None) or bad_swizzle(call.swizzle)
 
 
-def _check_vector(view: Any, registers: str, memory: str) -> str | None:
-    if product(view.dst.shape) != product(view.src.shape):
+def _check_vector(call: Any, registers: str, memory: str) -> str | None:
+    if product(call.dst.shape) != product(call.src.shape):
         return "dst and src must have as many elements"
-    if view.swizzle and getattr(view, memory).buffer.storage != StorageKind.SMEM:
+    if call.swizzle and getattr(call, memory).buffer.storage != StorageKind.SMEM:
         return "only shared memory can be swizzled"
     return (
-        no_fragment(registers, getattr(view, registers))
-        or misplaced(memory, getattr(view, memory), StorageKind.GMEM, StorageKind.SMEM)
-        or _check_sides(view, (1, 2, 4, 8, 16))
+        no_fragment(registers, getattr(call, registers))
+        or misplaced(memory, getattr(call, memory), StorageKind.GMEM, StorageKind.SMEM)
+        or _check_sides(call, (1, 2, 4, 8, 16))
     )
 
 
-def _lower_vector(view: Any, context: DispatchContext) -> Stmt:
-    return DeviceCall(f"tf_move<{_bytes(view.dst)}>", view.dst, (view.src,), swizzle=view.swizzle)
+def _lower_vector(call: Any, context: DispatchContext) -> Stmt:
+    return DeviceCall(f"tf_move<{_bytes(call.dst)}>", call.dst, (call.src,), swizzle=call.swizzle)
 
 
 LOAD = Instruction(
@@ -53,7 +53,7 @@ LOAD = Instruction(
     _SIDES,
     (THREAD_SCOPE,),
     _lower_vector,
-    validator=lambda view: _check_vector(view, "dst", "src"),
+    validator=lambda call: _check_vector(call, "dst", "src"),
     doc="Up to 16 aligned bytes from global or shared memory to registers, in one access.",
     **_SWIZZLE,
 )
@@ -62,23 +62,23 @@ STORE = Instruction(
     _SIDES,
     (THREAD_SCOPE,),
     _lower_vector,
-    validator=lambda view: _check_vector(view, "src", "dst"),
+    validator=lambda call: _check_vector(call, "src", "dst"),
     doc="Up to 16 aligned bytes from registers to global or shared memory, in one access.",
     **_SWIZZLE,
 )
 
 
-def _check_async(view: Any) -> str | None:
-    if not is_nonnegative(product(view.dst.shape) - product(view.src.shape)):
+def _check_async(call: Any) -> str | None:
+    if not is_nonnegative(product(call.dst.shape) - product(call.src.shape)):
         return "src may be longer than dst"
-    placed = misplaced("dst", view.dst, StorageKind.SMEM) or misplaced("src", view.src, StorageKind.GMEM)
-    return placed or _check_sides(view, (4, 8, 16))
+    placed = misplaced("dst", call.dst, StorageKind.SMEM) or misplaced("src", call.src, StorageKind.GMEM)
+    return placed or _check_sides(call, (4, 8, 16))
 
 
-def _lower_async(view: Any, context: DispatchContext) -> Stmt:
-    size = product(view.src.shape) * view.src.dtype.bytes
-    args = (view.src,) if size == _bytes(view.dst) else (view.src, size)
-    return DeviceCall(f"tf_copy_async<{_bytes(view.dst)}>", view.dst, args, swizzle=view.swizzle)
+def _lower_async(call: Any, context: DispatchContext) -> Stmt:
+    size = product(call.src.shape) * call.src.dtype.bytes
+    args = (call.src,) if size == _bytes(call.dst) else (call.src, size)
+    return DeviceCall(f"tf_copy_async<{_bytes(call.dst)}>", call.dst, args, swizzle=call.swizzle)
 
 
 COPY_ASYNC = Instruction(
@@ -94,20 +94,20 @@ COPY_COMMIT = Instruction(
     "cuda.tile.copy_commit",
     (),
     (THREAD_SCOPE,),
-    lambda view, context: DeviceCall("tf_copy_commit"),
+    lambda call, context: DeviceCall("tf_copy_commit"),
     doc="Close a group of the thread's `copy_async` calls.",
 )
 
 
-def check_pending(view: Any) -> str | None:
-    return None if 0 <= view.pending < 8 else f"pending must be from 0 to 7, not {view.pending}"
+def check_pending(call: Any) -> str | None:
+    return None if 0 <= call.pending < 8 else f"pending must be from 0 to 7, not {call.pending}"
 
 
 COPY_WAIT = Instruction(
     "cuda.tile.copy_wait",
     (),
     (THREAD_SCOPE,),
-    lambda view, context: DeviceCall(f"tf_copy_wait<{view.pending:d}>"),
+    lambda call, context: DeviceCall(f"tf_copy_wait<{call.pending:d}>"),
     {"pending": int},
     check_pending,
     "Wait for all but the thread's `pending` newest groups. Other threads see the data after a barrier.",
@@ -115,25 +115,25 @@ COPY_WAIT = Instruction(
 )
 
 
-def _check_matrix(view: Any) -> str | None:
-    if view.dst.dtype is not view.src.dtype or (view.transpose and view.dst.dtype.bytes != 2):
+def _check_matrix(call: Any) -> str | None:
+    if call.dst.dtype is not call.src.dtype or (call.transpose and call.dst.dtype.bytes != 2):
         return "dst and src must have one dtype, and one of 16 bits to be transposed"
-    if product(view.src.shape) * view.src.dtype.bytes != VECTOR_BYTES or _bytes(view.dst) not in (4, 8, 16):
+    if product(call.src.shape) * call.src.dtype.bytes != VECTOR_BYTES or _bytes(call.dst) not in (4, 8, 16):
         return "src must be a row of 16 bytes, and dst 1, 2 or 4 registers"
     return (
-        no_fragment("dst", view.dst)
-        or misplaced("src", view.src, StorageKind.SMEM)
-        or scattered("dst", view.dst)
-        or scattered("src", view.src)
-        or misaligned("dst", view.dst, 4)
-        or misaligned("src", view.src, VECTOR_BYTES)
-        or bad_swizzle(view.swizzle)
+        no_fragment("dst", call.dst)
+        or misplaced("src", call.src, StorageKind.SMEM)
+        or scattered("dst", call.dst)
+        or scattered("src", call.src)
+        or misaligned("dst", call.dst, 4)
+        or misaligned("src", call.src, VECTOR_BYTES)
+        or bad_swizzle(call.swizzle)
     )
 
 
-def _lower_matrix(view: Any, context: DispatchContext) -> Stmt:
-    function = f"tf_load_matrix_x{_bytes(view.dst) // 4}{'_trans' * view.transpose}"
-    return DeviceCall(function, view.dst, (view.src,), WARP_SCOPE, view.swizzle)
+def _lower_matrix(call: Any, context: DispatchContext) -> Stmt:
+    function = f"tf_load_matrix_x{_bytes(call.dst) // 4}{'_trans' * call.transpose}"
+    return DeviceCall(function, call.dst, (call.src,), WARP_SCOPE, call.swizzle)
 
 
 LOAD_MATRIX = Instruction(

@@ -16,26 +16,26 @@ BARRIER = Operand("barrier", "update")
 WAIT_FUNCTION = "tf_mbarrier_wait"
 
 
-def check_barrier(view: Any) -> str | None:
-    if view.barrier.dtype is not DType.i64 or product(view.barrier.shape) != 1:
+def check_barrier(call: Any) -> str | None:
+    if call.barrier.dtype is not DType.i64 or product(call.barrier.shape) != 1:
         return "barrier must be one element of an i64 tensor"
-    return misplaced("barrier", view.barrier, StorageKind.SMEM)
+    return misplaced("barrier", call.barrier, StorageKind.SMEM)
 
 
-def _lower_arrive(view: Any, context: DispatchContext) -> Stmt:
-    if view.bytes == 0:
-        return DeviceCall("tf_mbarrier_arrive", view.barrier)
+def _lower_arrive(call: Any, context: DispatchContext) -> Stmt:
+    if call.bytes == 0:
+        return DeviceCall("tf_mbarrier_arrive", call.barrier)
     require(context, "tma")
-    return DeviceCall("tf_mbarrier_expect", view.barrier, (view.bytes,))
+    return DeviceCall("tf_mbarrier_expect", call.barrier, (call.bytes,))
 
 
 MBARRIER_INIT = Instruction(
     "cuda.tile.mbarrier_init",
     (BARRIER,),
     (THREAD_SCOPE,),
-    lambda view, context: DeviceCall("tf_mbarrier_init", view.barrier, (view.count,)),
+    lambda call, context: DeviceCall("tf_mbarrier_init", call.barrier, (call.count,)),
     {"count": int},
-    lambda view: check_barrier(view) if 0 < view.count < 1 << 20 else "count must be from 1 to 2**20 - 1",
+    lambda call: check_barrier(call) if 0 < call.count < 1 << 20 else "count must be from 1 to 2**20 - 1",
     "Start a barrier whose phases each take `count` arrivals. Other threads may use it after a `sync`.",
 )
 MBARRIER_ARRIVE = Instruction(
@@ -51,7 +51,7 @@ MBARRIER_WAIT = Instruction(
     "cuda.tile.mbarrier_wait",
     (BARRIER, Operand("phase", "scalar")),
     (THREAD_SCOPE,),
-    lambda view, context: DeviceCall(WAIT_FUNCTION, view.barrier, (view.phase,)),
+    lambda call, context: DeviceCall(WAIT_FUNCTION, call.barrier, (call.phase,)),
     validator=check_barrier,
     doc="Wait for the end of `phase`, which counts from 0 and must be the current one or the last. -1 is over at once.",
 )

@@ -15,16 +15,16 @@ MMA_OPERANDS = (Operand("acc", "update"), Operand("lhs", "read"), Operand("rhs",
 MMA_M, MMA_N, MMA_DEPTH_BYTES = 16, 8, 32
 
 
-def check_mma(view: Any) -> str | None:
-    dtype = view.lhs.dtype
-    if view.acc.dtype is not DType.f32 or view.rhs.dtype is not dtype or dtype not in (*HALVES, DType.f32):
+def _check_mma(call: Any) -> str | None:
+    dtype = call.lhs.dtype
+    if call.acc.dtype is not DType.f32 or call.rhs.dtype is not dtype or dtype not in (*HALVES, DType.f32):
         return "acc must be f32, and lhs and rhs both bf16, f16 or f32"
     return (
-        no_fragment("acc", view.acc, 4)
-        or no_fragment("lhs", view.lhs, 16 // dtype.bytes)
-        or no_fragment("rhs", view.rhs, 8 // dtype.bytes)
-        or unpacked("lhs", view.lhs)
-        or unpacked("rhs", view.rhs)
+        no_fragment("acc", call.acc, 4)
+        or no_fragment("lhs", call.lhs, 16 // dtype.bytes)
+        or no_fragment("rhs", call.rhs, 8 // dtype.bytes)
+        or unpacked("lhs", call.lhs)
+        or unpacked("rhs", call.rhs)
     )
 
 
@@ -32,27 +32,27 @@ MMA_SYNC = Instruction(
     "cuda.tile.mma_sync",
     MMA_OPERANDS,
     (WARP_SCOPE,),
-    lambda view, context: WarpMma(view.acc, view.lhs, view.rhs),
-    validator=check_mma,
+    lambda call, context: WarpMma(call.acc, call.lhs, call.rhs),
+    validator=_check_mma,
     doc="`acc += lhs @ rhs` on fragments in register order: m16n8k16, or for f32 m16n8k8 in tf32.",
 )
 
 
-def _check_pack(view: Any) -> str | None:
-    if view.src.dtype is not DType.f32 or view.dst.dtype not in HALVES:
+def _check_pack(call: Any) -> str | None:
+    if call.src.dtype is not DType.f32 or call.dst.dtype not in HALVES:
         return "src must be f32, and dst bf16 or f16"
     return (
-        no_fragment("dst", view.dst)
-        or no_fragment("src", view.src, len(element_offsets(view.dst)))
-        or scattered("dst", view.dst)
-        or scattered("src", view.src)
-        or ("dst must have an even number of elements" if len(element_offsets(view.dst)) % 2 else None)
-        or unpacked("dst", view.dst)
+        no_fragment("dst", call.dst)
+        or no_fragment("src", call.src, len(element_offsets(call.dst)))
+        or scattered("dst", call.dst)
+        or scattered("src", call.src)
+        or ("dst must have an even number of elements" if len(element_offsets(call.dst)) % 2 else None)
+        or unpacked("dst", call.dst)
     )
 
 
-def _lower_pack(view: Any, context: DispatchContext) -> Stmt:
-    return DeviceCall(f"tf_pack_{view.dst.dtype}<{len(element_offsets(view.dst))}>", view.dst, (view.src,))
+def _lower_pack(call: Any, context: DispatchContext) -> Stmt:
+    return DeviceCall(f"tf_pack_{call.dst.dtype}<{len(element_offsets(call.dst))}>", call.dst, (call.src,))
 
 
 PACK = Instruction(

@@ -12,18 +12,18 @@ from tilefoundry_cuda.tile.nodes import CTA_SCOPE, WARP_SCOPE, WARPGROUP_SCOPE, 
 _MODES = ("xor", "index", "up", "down")
 
 
-def _check_shuffle(view: Any) -> str | None:
-    if view.mode not in _MODES:
-        return f"mode must be one of {', '.join(_MODES)}, not {view.mode!r}"
-    if (view.dst.shape, view.dst.dtype) != (view.src.shape, view.src.dtype):
+def _check_shuffle(call: Any) -> str | None:
+    if call.mode not in _MODES:
+        return f"mode must be one of {', '.join(_MODES)}, not {call.mode!r}"
+    if (call.dst.shape, call.dst.dtype) != (call.src.shape, call.src.dtype):
         return "dst and src must have one shape and dtype"
-    sides = {"dst": view.dst, "src": view.src}
+    sides = {"dst": call.dst, "src": call.src}
     return next(filter(None, (no_fragment(name, tile) or scattered(name, tile) for name, tile in sides.items())), None)
 
 
-def _lower_shuffle(view: Any, context: DispatchContext) -> Stmt:
-    function = f"tf_shuffle_{view.mode}<{len(element_offsets(view.dst))}>"
-    return DeviceCall(function, view.dst, (view.src, view.lane), WARP_SCOPE)
+def _lower_shuffle(call: Any, context: DispatchContext) -> Stmt:
+    function = f"tf_shuffle_{call.mode}<{len(element_offsets(call.dst))}>"
+    return DeviceCall(function, call.dst, (call.src, call.lane), WARP_SCOPE)
 
 
 SHUFFLE = Instruction(
@@ -40,14 +40,14 @@ SYNC = Instruction(
     "cuda.tile.sync",
     (),
     (CTA_SCOPE, WARPGROUP_SCOPE, WARP_SCOPE),
-    lambda view, context: DeviceCall(f"tf_sync_{context.thread_scope.name}", scope=context.thread_scope),
+    lambda call, context: DeviceCall(f"tf_sync_{context.thread_scope.name}", scope=context.thread_scope),
     doc="Wait for the threads of the scope. What they wrote before, they can all read after.",
 )
 
 
-def _lower_registers(view: Any, context: DispatchContext) -> Stmt:
+def _lower_registers(call: Any, context: DispatchContext) -> Stmt:
     require(context, "wgmma")
-    return DeviceCall(f"tf_{'take' if view.more else 'release'}_registers<{view.count}>", scope=WARPGROUP_SCOPE)
+    return DeviceCall(f"tf_{'take' if call.more else 'release'}_registers<{call.count}>", scope=WARPGROUP_SCOPE)
 
 
 SET_REGISTERS = Instruction(
@@ -56,6 +56,6 @@ SET_REGISTERS = Instruction(
     (WARPGROUP_SCOPE,),
     _lower_registers,
     {"count": int, "more": bool},
-    lambda view: None if view.count in range(24, 257, 8) else "count must be a multiple of 8 from 24 to 256",
+    lambda call: None if call.count in range(24, 257, 8) else "count must be a multiple of 8 from 24 to 256",
     "setmaxnreg: give up all but `count` registers a thread, or wait for `more` that other warpgroups have given up.",
 )

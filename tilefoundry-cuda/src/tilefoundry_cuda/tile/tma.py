@@ -42,42 +42,42 @@ def why_no_tensor_map(tensor: Tile) -> str | None:
     return misplaced("the tensor", tensor, StorageKind.GMEM) or misaligned("the tensor", tensor, VECTOR_BYTES)
 
 
-def _check(view: Any, box: Tile, tensor: Tile) -> str | None:
+def _check(call: Any, box: Tile, tensor: Tile) -> str | None:
     if box.dtype is not tensor.dtype or not 1 <= len(box.shape) <= len(tensor.shape):
         return "the box must have the tensor's dtype, and from one axis to as many as it has"
     if not all(isinstance(size, int) and 1 <= size <= _LARGEST_BOX for size in box.shape):
         return f"the box must have fixed sizes from 1 to {_LARGEST_BOX}"
     row = highest(box.shape[-1]) * box.dtype.bytes
-    if row % VECTOR_BYTES or view.swizzle not in (0, row):
+    if row % VECTOR_BYTES or call.swizzle not in (0, row):
         return f"the box's rows have {row} bytes, which must be a multiple of 16, and equal to swizzle if there is one"
-    if any(getattr(view, operand.name) != 0 for operand in _START[len(tensor.shape) :]):
+    if any(getattr(call, operand.name) != 0 for operand in _START[len(tensor.shape) :]):
         return f"the tensor has {len(tensor.shape)} axes, and there are more indices"
-    if factor_of(_start(view, tensor)[-1] * tensor.dtype.bytes, VECTOR_BYTES) != VECTOR_BYTES:
+    if factor_of(_start(call, tensor)[-1] * tensor.dtype.bytes, VECTOR_BYTES) != VECTOR_BYTES:
         return "the box must provably start on a multiple of 16 bytes along the last axis"
     return (
-        bad_swizzle(view.swizzle)
+        bad_swizzle(call.swizzle)
         or why_no_tensor_map(tensor)
         or misplaced("the box", box, StorageKind.SMEM)
         or scattered("the box", box)
-        or misaligned("the box", box, max(LINE_BYTES, view.swizzle * SWIZZLE_ROWS))
+        or misaligned("the box", box, max(LINE_BYTES, call.swizzle * SWIZZLE_ROWS))
     )
 
 
-def _start(view: Any, tensor: Tile) -> tuple[Any, ...]:
-    return tuple(getattr(view, operand.name) for operand in _START[: len(tensor.shape)])
+def _start(call: Any, tensor: Tile) -> tuple[Any, ...]:
+    return tuple(getattr(call, operand.name) for operand in _START[: len(tensor.shape)])
 
 
-def _lower_load(view: Any, context: DispatchContext) -> Stmt:
+def _lower_load(call: Any, context: DispatchContext) -> Stmt:
     require(context, "tma")
-    return TensorCopy(view.dst, view.src, _start(view, view.src), view.barrier, view.swizzle)
+    return TensorCopy(call.dst, call.src, _start(call, call.src), call.barrier, call.swizzle)
 
 
-def _lower_store(view: Any, context: DispatchContext) -> Stmt:
+def _lower_store(call: Any, context: DispatchContext) -> Stmt:
     require(context, "tma")
-    return TensorCopy(view.dst, view.src, _start(view, view.dst), None, view.swizzle)
+    return TensorCopy(call.dst, call.src, _start(call, call.dst), None, call.swizzle)
 
 
-def _call(function: str, context: DispatchContext) -> Stmt:
+def _device_call(function: str, context: DispatchContext) -> Stmt:
     require(context, "tma")
     return DeviceCall(function)
 
@@ -88,7 +88,7 @@ TMA_LOAD = Instruction(
     (THREAD_SCOPE,),
     _lower_load,
     {"swizzle": int},
-    lambda view: check_barrier(view) or _check(view, view.dst, view.src),
+    lambda call: check_barrier(call) or _check(call, call.dst, call.src),
     "Start copying the box at `src[i0, i1, ...]`, with 0 for what is out of range. `barrier` counts all its bytes.",
     defaults=_DEFAULTS,
 )
@@ -98,7 +98,7 @@ TMA_STORE = Instruction(
     (THREAD_SCOPE,),
     _lower_store,
     {"swizzle": int},
-    lambda view: _check(view, view.src, view.dst),
+    lambda call: _check(call, call.src, call.dst),
     "Start copying `src` to the box at `dst[i0, i1, ...]`. What lies past the end of an axis is dropped.",
     defaults=_DEFAULTS,
 )
@@ -106,14 +106,14 @@ TMA_COMMIT = Instruction(
     "cuda.tile.tma_commit",
     (),
     (THREAD_SCOPE,),
-    lambda view, context: _call("tf_tma_commit", context),
+    lambda call, context: _device_call("tf_tma_commit", context),
     doc="Close a group of the thread's `tma_store` calls.",
 )
 TMA_WAIT = Instruction(
     "cuda.tile.tma_wait",
     (),
     (THREAD_SCOPE,),
-    lambda view, context: _call(f"tf_tma_wait<{view.pending:d}>", context),
+    lambda call, context: _device_call(f"tf_tma_wait<{call.pending:d}>", context),
     {"pending": int},
     check_pending,
     "Wait for all but the thread's `pending` newest groups of stores.",
@@ -123,6 +123,6 @@ FENCE_ASYNC = Instruction(
     "cuda.tile.fence_async",
     (),
     (THREAD_SCOPE,),
-    lambda view, context: _call("tf_fence_async", context),
+    lambda call, context: _device_call("tf_fence_async", context),
     doc="Let TMA and wgmma see what the thread has written to shared memory.",
 )

@@ -49,40 +49,40 @@ def _layout(name: str, tile: Tile, size: int) -> SharedMatrix | str:
     return problem or SharedMatrix(pitch, strides[0] if is_panels else 16, transposed)
 
 
-def _layouts(view: Any) -> tuple[SharedMatrix | str | None, SharedMatrix | str]:
-    rhs = view.rhs.permuted([*range(1, len(view.rhs.shape)), 0]) if view.rhs.shape else view.rhs
-    right = _layout("rhs", rhs, 2 * len(element_offsets(view.acc)))
-    if view.lhs.buffer.storage == StorageKind.RMEM:
-        return no_fragment("lhs", view.lhs, 8) or unpacked("lhs", view.lhs), right
-    return _layout("lhs", view.lhs, WGMMA_M), right
+def _layouts(call: Any) -> tuple[SharedMatrix | str | None, SharedMatrix | str]:
+    rhs = call.rhs.permuted([*range(1, len(call.rhs.shape)), 0]) if call.rhs.shape else call.rhs
+    right = _layout("rhs", rhs, 2 * len(element_offsets(call.acc)))
+    if call.lhs.buffer.storage == StorageKind.RMEM:
+        return no_fragment("lhs", call.lhs, 8) or unpacked("lhs", call.lhs), right
+    return _layout("lhs", call.lhs, WGMMA_M), right
 
 
-def check_wgmma(view: Any) -> str | None:
-    if view.acc.dtype is not DType.f32 or view.rhs.dtype is not view.lhs.dtype or view.lhs.dtype not in HALVES:
+def check_wgmma(call: Any) -> str | None:
+    if call.acc.dtype is not DType.f32 or call.rhs.dtype is not call.lhs.dtype or call.lhs.dtype not in HALVES:
         return "acc must be f32, and lhs and rhs both bf16 or f16"
-    if problem := no_fragment("acc", view.acc):
+    if problem := no_fragment("acc", call.acc):
         return problem
-    if len(element_offsets(view.acc)) not in range(4, 129, 4):
+    if len(element_offsets(call.acc)) not in range(4, 129, 4):
         return "acc must have 4, 8, ... or 128 elements in each thread"
-    return next((each for each in _layouts(view) if isinstance(each, str)), None)
+    return next((each for each in _layouts(call) if isinstance(each, str)), None)
 
 
-def lower_wgmma(view: Any, context: DispatchContext) -> Stmt:
+def _lower_wgmma(call: Any, context: DispatchContext) -> Stmt:
     require(context, "wgmma")
-    left, right = _layouts(view)
+    left, right = _layouts(call)
     assert not isinstance(left, str) and not isinstance(right, str)
-    return WarpgroupMma(view.acc, view.lhs, view.rhs, view.accumulate, left, right)
+    return WarpgroupMma(call.acc, call.lhs, call.rhs, call.accumulate, left, right)
 
 
-def _call(function: str, context: DispatchContext, acc: Tile | None = None) -> Stmt:
+def _device_call(function: str, context: DispatchContext, acc: Tile | None = None) -> Stmt:
     require(context, "wgmma")
     return DeviceCall(function, acc, scope=WARPGROUP_SCOPE)
 
 
-def _check_held(view: Any) -> str | None:
-    if view.acc.dtype is not DType.f32:
+def _check_held(call: Any) -> str | None:
+    if call.acc.dtype is not DType.f32:
         return "acc must be f32"
-    return no_fragment("acc", view.acc) or scattered("acc", view.acc)
+    return no_fragment("acc", call.acc) or scattered("acc", call.acc)
 
 
 ACCUMULATE = Operand("accumulate", "scalar", is_condition=True)
@@ -90,7 +90,7 @@ WGMMA = Instruction(
     "cuda.tile.wgmma",
     (*MMA_OPERANDS, ACCUMULATE),
     (WARPGROUP_SCOPE,),
-    lower_wgmma,
+    _lower_wgmma,
     validator=check_wgmma,
     doc="Start `acc (+)= lhs[64, 16] @ rhs[16, n]`. Matrices are swizzled by the width of their rows; `lhs` may be a "
     "fragment. An axis that is contiguous over several rows' widths is given as (panels, width).",
@@ -99,7 +99,7 @@ WGMMA_FENCE = Instruction(
     "cuda.tile.wgmma_fence",
     MMA_OPERANDS[:1],
     (WARPGROUP_SCOPE,),
-    lambda view, context: _call(f"tf_wgmma_fence<{len(element_offsets(view.acc))}>", context, view.acc),
+    lambda call, context: _device_call(f"tf_wgmma_fence<{len(element_offsets(call.acc))}>", context, call.acc),
     validator=_check_held,
     doc="Comes before a `wgmma` whose `acc` or fragment the thread has touched.",
 )
@@ -107,18 +107,18 @@ WGMMA_COMMIT = Instruction(
     "cuda.tile.wgmma_commit",
     (),
     (WARPGROUP_SCOPE,),
-    lambda view, context: _call("tf_wgmma_commit", context),
+    lambda call, context: _device_call("tf_wgmma_commit", context),
     doc="Close a group of `wgmma` calls.",
 )
 WGMMA_WAIT = Instruction(
     "cuda.tile.wgmma_wait",
     MMA_OPERANDS[:1],
     (WARPGROUP_SCOPE,),
-    lambda view, context: _call(
-        f"tf_wgmma_wait<{len(element_offsets(view.acc))}, {view.pending:d}>", context, view.acc
+    lambda call, context: _device_call(
+        f"tf_wgmma_wait<{len(element_offsets(call.acc))}, {call.pending:d}>", context, call.acc
     ),
     {"pending": int},
-    lambda view: _check_held(view) or check_pending(view),
+    lambda call: _check_held(call) or check_pending(call),
     "Wait for all but the `pending` newest groups. The compiler moves no use of `acc` above it.",
     defaults={"pending": 0},
 )

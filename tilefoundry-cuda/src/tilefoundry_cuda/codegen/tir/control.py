@@ -12,15 +12,14 @@ from tilefoundry.ir.types.dim import Atom, highest, product
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import tiles_of, walk_stmts
 from tilefoundry.utils.errors import CompileError
-from tilefoundry_cuda.codegen.loops import loop
+from tilefoundry_cuda.codegen.loops import LONGEST_UNROLLED, loop
 from tilefoundry_cuda.codegen.printer import CudaPrinter
 from tilefoundry_cuda.codegen.scalars import element
 from tilefoundry_cuda.facts import VECTOR_BYTES
 from tilefoundry_cuda.tile.mbarriers import WAIT_FUNCTION
-from tilefoundry_cuda.tile.nodes import THREAD_SCOPE, DeviceCall, WarpgroupMma, WarpMma
+from tilefoundry_cuda.tile.nodes import THREAD_SCOPE, DeviceCall, TensorCopy, WarpgroupMma, WarpMma
 
 _LARGEST_PRIVATE = 64 << 10  # bytes; the driver sets this aside for every thread that the chip can hold
-_LONGEST_UNROLLED = 256
 _IN_FLIGHT = 8  # trips
 _MOST_STREAMED_WORK = 64  # additions in one trip; with more, other warps have enough to do meanwhile
 
@@ -42,7 +41,7 @@ def emit_check_index(check: CheckIndex, printer: CudaPrinter) -> None:
 def _meets_others(stmt: Stmt) -> bool:
     if isinstance(stmt, DeviceCall):
         return stmt.scope != THREAD_SCOPE or "mbarrier" in stmt.function
-    return isinstance(stmt, Barrier | WarpMma | WarpgroupMma | IntrinsicCall) or hasattr(stmt, "barrier")
+    return isinstance(stmt, Barrier | WarpMma | WarpgroupMma | TensorCopy | IntrinsicCall)
 
 
 def emit_for(stmt: For, printer: CudaPrinter) -> None:
@@ -62,7 +61,7 @@ def _unrolling(stmt: For) -> int | None:
     memory is unrolled a little, to have several loads in flight.
     """
     extent, inside = stmt.axis.extent, list(walk_stmts(stmt.body))
-    if isinstance(extent, int) and extent <= _LONGEST_UNROLLED and _picks_registers(stmt):
+    if isinstance(extent, int) and extent <= LONGEST_UNROLLED and _picks_registers(stmt):
         return extent
     if any(isinstance(each, DeviceCall) and each.function == WAIT_FUNCTION for each in inside):
         return 1

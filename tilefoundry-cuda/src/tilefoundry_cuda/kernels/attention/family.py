@@ -57,7 +57,7 @@ class FlashPlan(OperatorPlan):
 
 
 @attrs.frozen
-class Option:
+class FlashOption:
     """A plan, with how many of its CTAs an SM holds, and how many multiply-adds that does in a cycle."""
 
     plan: FlashPlan
@@ -104,7 +104,7 @@ def _padded(size: Dim) -> int:
     return max(-(-highest(size) // MMA_M), 1) * MMA_M
 
 
-def _main_loop(region: AttentionRegion, gpu: GpuFacts, option: Option, trips: int, rounds: int) -> MainLoop:
+def _main_loop(region: AttentionRegion, gpu: GpuFacts, option: FlashOption, trips: int, rounds: int) -> MainLoop:
     plan, sizes = option.plan, {"keys": _padded(region.depth.extent), "values": _padded(region.width.extent)}
     return MainLoop(
         instruction=option.instruction,
@@ -125,7 +125,7 @@ class AttentionFamily(GpuFamily):
     kind = RegionKind.ATTENTION
 
     @abc.abstractmethod
-    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[Option] | Refusal: ...
+    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[FlashOption] | Refusal: ...
 
     @abc.abstractmethod
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None: ...
@@ -147,7 +147,7 @@ class AttentionFamily(GpuFamily):
         found = [each for option in fitting for each in self._priced(region, gpu, rows, option)]
         return found or Refusal("its blocks do not fit in shared memory")
 
-    def _priced(self, region: AttentionRegion, gpu: GpuFacts, rows: int, option: Option) -> Iterator[Candidate]:
+    def _priced(self, region: AttentionRegion, gpu: GpuFacts, rows: int, option: FlashOption) -> Iterator[Candidate]:
         plan, shared, resident = option.plan, option.shared_bytes, max(option.resident, 1)
         ctas, keys = likely_points(region.batch) * -(-rows // plan.rows), likely(region.keys.extent)
         size = _padded(region.depth.extent) + _padded(region.width.extent)

@@ -10,11 +10,12 @@ from tilefoundry.ir.types.dim import Dim
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import LINE_BYTES, WARP, GpuFacts
 from tilefoundry_cuda.kernels.attention import products
-from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, Option, block_kernel
+from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashOption, FlashPlan, Heads, block_kernel
 from tilefoundry_cuda.kernels.attention.softmax import OnlineSoftmax, Partials
 from tilefoundry_cuda.kernels.fragments import staging_bytes
 from tilefoundry_cuda.kernels.gemm.mma import mma_rate
-from tilefoundry_cuda.kernels.operands import Staged, half_dtype
+from tilefoundry_cuda.kernels.operands import half_dtype
+from tilefoundry_cuda.kernels.staging import Staged
 from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT
 from tilefoundry_cuda.tile.mma import MMA_M
 
@@ -23,13 +24,13 @@ _KEY_BYTES = 128  # of a row of scores, in the operands' dtype
 _SHARE_OF_READS = 0.75  # of the traffic in shared memory
 _SHARE_OF_F32 = 0.5  # of the plain multiply-adds' rate, with a read for every few
 _MOST_SUMS = 176  # of a thread, scores included
-_OTHER_REGISTERS = 60
+_OTHER_REGISTERS = 60  # of a thread, beside its sums
 
 
 class FlashAttention(AttentionFamily):
     name = "flash_attention"
 
-    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[Option]:
+    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[FlashOption]:
         dtype = half_dtype([region.query, region.key, region.value]) or DType.f32
         heads, found = Heads.of(region, dtype), []
         for height, warps in _SHAPES:
@@ -43,16 +44,8 @@ class FlashAttention(AttentionFamily):
             resident = gpu.resident_ctas(warps * WARP, sums + _OTHER_REGISTERS, shared)
             # Each warp reads every key and value from shared memory, for its own few rows.
             rate = min(mma_rate(gpu, dtype), LINE_BYTES / dtype.bytes * own * _SHARE_OF_READS)
-            rate = gpu.f32_fmas * _SHARE_OF_F32 if dtype is DType.f32 else rate
-            found.append(
-                Option(
-                    FlashPlan(dtype, height, keys, warps),
-                    shared,
-                    resident,
-                    rate,
-                    "fma" if dtype is DType.f32 else "mma",
-                )
-            )
+            instruction, rate = ("fma", gpu.f32_fmas * _SHARE_OF_F32) if dtype is DType.f32 else ("mma", rate)
+            found.append(FlashOption(FlashPlan(dtype, height, keys, warps), shared, resident, rate, instruction))
         return found
 
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None:

@@ -9,7 +9,7 @@ from tilefoundry_cuda.facts import WARP
 from tilefoundry_cuda.kernels.attention.softmax import QUAD, OnlineSoftmax
 from tilefoundry_cuda.kernels.cta import Cta, run_of
 from tilefoundry_cuda.kernels.gemm.mma import WarpProduct
-from tilefoundry_cuda.kernels.operands import Staged
+from tilefoundry_cuda.kernels.staging import Staged
 from tilefoundry_cuda.tile import LOAD, PACK, SHUFFLE
 from tilefoundry_cuda.tile.mma import MMA_M, MMA_N
 

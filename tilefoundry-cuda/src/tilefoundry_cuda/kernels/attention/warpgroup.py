@@ -18,12 +18,13 @@ from tilefoundry.ir.types.dim import Dim
 from tilefoundry.planning import Refusal
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry_cuda.facts import WARP, WARPGROUP, GpuFacts
-from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashPlan, Heads, Option, block_kernel
+from tilefoundry_cuda.kernels.attention.family import AttentionFamily, FlashOption, FlashPlan, Heads, block_kernel
 from tilefoundry_cuda.kernels.attention.softmax import OnlineSoftmax, Partials
 from tilefoundry_cuda.kernels.cta import run_of
 from tilefoundry_cuda.kernels.fragments import staging_bytes
-from tilefoundry_cuda.kernels.operands import Staged, half_dtype, wgmma_depths
+from tilefoundry_cuda.kernels.operands import half_dtype, refusal_of_tma
 from tilefoundry_cuda.kernels.ring import BARRIER_BYTES, Ring, Roles, Turns
+from tilefoundry_cuda.kernels.staging import Staged, wgmma_depths
 from tilefoundry_cuda.tile import (
     COPY_COMMIT,
     COPY_WAIT,
@@ -45,34 +46,29 @@ _WIDEST_WITH_MORE_KEYS = 128  # head size; beyond it, the registers and shared m
 class WarpgroupAttention(AttentionFamily):
     name = "warpgroup_attention"
 
-    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[Option] | Refusal:
+    def options(self, region: AttentionRegion, gpu: GpuFacts) -> Sequence[FlashOption] | Refusal:
         if not gpu.wgmma:
             return Refusal("the chip has no wgmma")
         if (dtype := half_dtype([region.query, region.key, region.value])) is None:
             return Refusal("it takes 16-bit operands")
         heads, warps = Heads.of(region, dtype), _CONSUMERS * WARPGROUP // WARP
-        for operand in (heads.key, heads.value):
-            if isinstance(reason := operand.tensor(region.batch), str):
-                return Refusal(f"TMA cannot take it: {reason}")
+        if refusal := refusal_of_tma((heads.key, heads.value), region.batch):
+            return refusal
         if heads.query.copied and looks_up(heads.query.value.dims[0]):
             return Refusal("its queries are chosen by an index")
         keys, height = 128 if max(heads.depth, heads.width) <= _WIDEST_WITH_MORE_KEYS else 64, _CONSUMERS * WGMMA_M
         shared = (height * heads.depth + _STAGES * keys * (heads.depth + heads.width)) * dtype.bytes
-        shared += staging_bytes(warps, 1) + 3 * BARRIER_BYTES
+        shared += staging_bytes(warps, 1) + 3 * BARRIER_BYTES  # two rings, and the turns
         plan = FlashPlan(dtype, height, keys, warps, _STAGES, _STAGES)
-        return [Option(plan, shared, 1, gpu.f16_tensor_fmas, "wgmma", range(_STAGES, _MOST_STAGES + 1))]
+        return [FlashOption(plan, shared, 1, gpu.f16_tensor_fmas, "wgmma", range(_STAGES, _MOST_STAGES + 1))]
 
     def write(self, heads: Heads, plan: FlashPlan, parts: Partials | None, lowering: Lowering) -> None:
         with block_kernel(heads, plan, parts, plan.warps * WARP + WARPGROUP, lowering) as (cta, block):
             builder, query = cta.builder, Staged(cta, heads.query, WGMMA_M, heads.depth, plan.rows // WGMMA_M)
             key = Staged(cta, heads.key, plan.keys, heads.depth, plan.key_stages)
             value = Staged(cta, heads.value, heads.width, plan.keys, plan.value_stages)
-            keys, values, turns, roles = (
-                Ring(cta, plan.key_stages),
-                Ring(cta, plan.value_stages),
-                Turns(cta),
-                Roles(cta),
-            )
+            keys, values = Ring(cta, plan.key_stages), Ring(cta, plan.value_stages)
+            turns, roles = Turns(cta), Roles(cta)
             query.at(block.batch)
             cta.barrier()
             with roles.producer(), builder.loop("turn", block.trips) as trip:

@@ -75,7 +75,7 @@ class GemmFamily(GpuFamily):
                 lower_region(each, lowering)
             self.lower(rest, plan.product, lowering)
         elif isinstance(plan, ParallelReductionPlan):
-            size = plan.parts * all_columns(region) * product(axis.extent for axis in (*region.batch, region.rows))
+            size = plan.parts * _all_columns(region) * product(axis.extent for axis in (*region.batch, region.rows))
             partial, joins = split_depth(region, plan.parts, lowering.workspace("partials", region.accumulator, size))
             self.write(partial, plan.partial, lowering)
             for join in joins:
@@ -108,7 +108,7 @@ class GemmFamily(GpuFamily):
         return with_loop(outer, getattr(inner, "loop", None), more)
 
 
-def all_columns(region: ContractionRegion) -> Dim:
+def _all_columns(region: ContractionRegion) -> Dim:
     return total(each.columns.extent * len(each.rhs) for each in region.products)
 
 

@@ -37,6 +37,7 @@ from tilefoundry_cuda.tile.contracts import factor_of
 _FEWEST_THREADS, _MOST_THREADS = 128, 512
 _MOST_SUMS = 64  # of a thread
 _IN_FLIGHT = 4  # vectors of a thread
+_NARROWEST_READ = 64  # bytes of a row that neighbouring threads read together: two sectors
 _STEP_INSTRUCTIONS = 4  # for a shuffle and its addition
 
 
@@ -72,31 +73,11 @@ class FewRowsGemm(GemmFamily):
         return region.accumulator if sizes.highest <= FEW_ROWS else Refusal(f"it takes at most {FEW_ROWS} rows")
 
     def plans(self, region: ContractionRegion, dtype: DType, gpu: GpuFacts, rows: int) -> Sequence[Candidate]:
-        first, depth = region.products[0], region.depth.extent
+        first = region.products[0]
         size = min((load.dtype.bytes for load in loads_of(first.rhs[0])), default=dtype.bytes)
-        vector, room = (
-            VECTOR_BYTES // size,
-            max(_MOST_SUMS * 4 // max(dtype.bytes, 4) // (rows * most_factors(region)), 1),
-        )
-        if Operand.of(first.rhs[0], first.columns, region.depth, dtype).depth_major:
-            step = factor_of(depth, vector)
-            teams = {min(power_of_two(likely(depth) // step // trips), _FEWEST_THREADS) for trips in (1, 4, 16)}
-            plans = [
-                FewRowsPlan(rows, count, step, team, 1)
-                for count in (1, 2, 4)
-                if count <= room
-                for team in sorted(teams)
-            ]
-        else:
-            count = min(
-                power_of_two(room + 1) // 2, *(factor_of(each.columns.extent, vector) for each in region.products)
-            )
-            strides = (stride for stride in (4, 8, 16, WARP) if stride * count * size >= 64 or stride == WARP)
-            sizes = [_FEWEST_THREADS, _MOST_THREADS][: 1 + (rows * count * most_factors(region) <= _MOST_SUMS // 4)]
-            step = factor_of(depth, _IN_FLIGHT)
-            plans = [
-                FewRowsPlan(rows, count, step, threads // stride, stride) for stride in strides for threads in sizes
-            ]
+        room = max(_MOST_SUMS * 4 // max(dtype.bytes, 4) // (rows * most_factors(region)), 1)
+        is_depth_major = Operand.of(first.rhs[0], first.columns, region.depth, dtype).depth_major
+        plans = (_plans_along_depth if is_depth_major else _plans_along_columns)(region, rows, size, room)
         return [self.candidate(plan, _cycles(region, plan, size, gpu)) for plan in plans]
 
     def write(self, region: ContractionRegion, plan: FewRowsPlan, lowering: Lowering) -> None:
@@ -108,6 +89,23 @@ class FewRowsGemm(GemmFamily):
             for output, batch, row, column in tiles.visit(cta, point):
                 own = column + (outer * plan.stride + inner) * plan.columns
                 _Member(cta, region, plan, member).run(*substituted((region.lhs, output), batch), row, own)
+
+
+def _plans_along_depth(region: ContractionRegion, rows: int, size: int, room: int) -> list[FewRowsPlan]:
+    """The right operand's elements have `size` bytes, and a thread has `room` for the sums of so many columns."""
+    depth = region.depth.extent
+    step = factor_of(depth, VECTOR_BYTES // size)
+    teams = sorted({min(power_of_two(likely(depth) // step // trips), _FEWEST_THREADS) for trips in (1, 4, 16)})
+    return [FewRowsPlan(rows, count, step, team, 1) for count in (1, 2, 4) if count <= room for team in teams]
+
+
+def _plans_along_columns(region: ContractionRegion, rows: int, size: int, room: int) -> list[FewRowsPlan]:
+    vectors = (factor_of(each.columns.extent, VECTOR_BYTES // size) for each in region.products)
+    count, step = min(power_of_two(room + 1) // 2, *vectors), factor_of(region.depth.extent, _IN_FLIGHT)
+    strides = (stride for stride in (4, 8, 16, WARP) if stride * count * size >= _NARROWEST_READ or stride == WARP)
+    has_few_sums = rows * count * most_factors(region) <= _MOST_SUMS // 4
+    sizes = (_FEWEST_THREADS, _MOST_THREADS) if has_few_sums else (_FEWEST_THREADS,)
+    return [FewRowsPlan(rows, count, step, threads // stride, stride) for stride in strides for threads in sizes]
 
 
 def _cycles(region: ContractionRegion, plan: FewRowsPlan, size: int, gpu: GpuFacts) -> float:
@@ -132,9 +130,8 @@ class _Member:
         cta, builder, region, plan = self.cta, self.builder, self.region, self.plan
         block, count = plan.rows * plan.columns, region.depth.extent // plan.depth
         sums = cta.registers("sums", region.accumulator, len(output.rhs) * block, 0)
-        with builder.loop(
-            "turn", ceildiv(count - self.member, plan.team) if count % plan.team != 0 else count // plan.team
-        ) as trip:
+        trips = ceildiv(count - self.member, plan.team) if count % plan.team != 0 else count // plan.team
+        with builder.loop("turn", trips) as trip:
             depth = cta.named("depth", trip * plan.team + self.member, count) * plan.depth
             left = self._along_depth(lhs, region.rows, row, plan.rows, depth)
             for number, rhs in enumerate(output.rhs):

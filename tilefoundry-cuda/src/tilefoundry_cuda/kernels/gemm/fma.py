@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tilefoundry.fusion.regions import ContractionRegion
 from tilefoundry.ir.tir.memory import Tile
@@ -19,25 +20,33 @@ from tilefoundry_cuda.kernels.gemm.family import GemmFamily
 from tilefoundry_cuda.kernels.gemm.mma import tensor_core_dtype
 from tilefoundry_cuda.kernels.gemm.pipeline import (
     Multiplier,
+    Operands,
     StagedGemmPlan,
     fitted,
     main_loop,
-    operands_of,
     staged_cycles,
     write_pipeline,
 )
 from tilefoundry_cuda.kernels.main_loop import with_loop
-from tilefoundry_cuda.kernels.operands import Staged
+from tilefoundry_cuda.kernels.staging import Staged
 from tilefoundry_cuda.tile import LOAD
 
-# Rows, columns over all factors, and threads down and across.
-_SHAPES = ((128, 128, 16, 16), (64, 64, 16, 16), (32, 64, 8, 16), (16, 32, 8, 16))
+
+class _Shape(NamedTuple):
+    rows: int
+    columns: int  # over all factors
+    threads_down: int
+    threads_across: int
+
+
+_SHAPES = (_Shape(128, 128, 16, 16), _Shape(64, 64, 16, 16), _Shape(32, 64, 8, 16), _Shape(16, 32, 8, 16))
 _STEPS, _STAGES = 4, 3
 _LONGEST_RUN = 4  # elements of one read of shared memory
 _MOST_SUM_BYTES = 256  # of a thread
+_REGISTERS_PER_SUM, _OTHER_REGISTERS = 3, 48  # of a thread, roughly; the first counts the operands too
 
 
-def _run(dtype: DType) -> int:
+def _read_length(dtype: DType) -> int:
     return min(_LONGEST_RUN, VECTOR_BYTES // dtype.bytes)
 
 
@@ -49,19 +58,30 @@ class FmaGemm(GemmFamily):
         return region.accumulator if is_alone else Refusal("tensor cores can take it")
 
     def plans(self, region: ContractionRegion, dtype: DType, gpu: GpuFacts, rows: int) -> Sequence[Candidate] | Refusal:
-        factors, operands, found = most_factors(region), operands_of(region, dtype), []
+        factors, operands, found = most_factors(region), Operands.of(region, dtype), []
         for height, width, down, across in _SHAPES:
             block_n, sums = width // power_of_two(factors), height * width // (down * across)
-            wanted = StagedGemmPlan(dtype, height, block_n, _STEPS * _run(dtype), _STAGES, down, across)
+            wanted = StagedGemmPlan(dtype, height, block_n, _STEPS * _read_length(dtype), _STAGES, down, across)
             plan = fitted(wanted, region, gpu.cta_shared_bytes)
             if plan is None or block_n < across or sums * dtype.bytes > _MOST_SUM_BYTES:
                 continue
             shared = plan.stages * plan.stage_bytes(factors)
             # A read of shared memory takes about as long as four multiply-adds.
-            per_sum = 1 + (down / height + across / width) * 4 / _run(dtype) * 2
+            per_sum = 1 + (down / height + across / width) * 4 / _read_length(dtype) * 2
             cycles = height * width * plan.block_k * per_sum / (gpu.f64_fmas if dtype.bytes == 8 else gpu.f32_fmas)
-            cta, reading = {"threads": down * across, "registers": 3 * sums + 48}, cycles - cycles / per_sum
-            loop = main_loop(region, plan, operands, gpu, rows, instruction="fma", reading=reading, **cta)
+            threads, registers = down * across, _REGISTERS_PER_SUM * sums + _OTHER_REGISTERS
+            reading = cycles - cycles / per_sum
+            loop = main_loop(
+                region,
+                plan,
+                operands,
+                gpu,
+                rows,
+                instruction="fma",
+                threads=threads,
+                registers=registers,
+                reading=reading,
+            )
             found.append(with_loop(self.candidate(plan, staged_cycles(loop, plan, gpu, shared, cycles), shared), loop))
         return found or Refusal(f"{factors} products side by side leave a thread no columns")
 
@@ -73,15 +93,9 @@ class _Side:
     """One thread's `count` points of an operand's free axis. They come in runs, and neighbours have the next runs."""
 
     def __init__(self, cta: Cta, staged: Staged, count: int, own: Dim, threads: int, run: int) -> None:
-        self.builder, self.staged, self.count, self.own, self.threads, self.run = (
-            cta.builder,
-            staged,
-            count,
-            own,
-            threads,
-            run,
-        )
-        self.depth = _run(staged.dtype)
+        self.builder, self.staged = cta.builder, staged
+        self.count, self.own, self.threads, self.run = count, own, threads, run
+        self.depth = _read_length(staged.dtype)
         self.registers = cta.registers("operand", staged.dtype, 2 * count * self.depth)
 
     def position(self, run: Dim) -> Dim:
@@ -116,7 +130,7 @@ class _Threads(Multiplier):
         cta, plan = self.cta, self.plan
 
         def run(staged: Staged, count: int) -> int:
-            return 1 if staged.operand.depth_major else min(count, _run(plan.dtype))
+            return 1 if staged.operand.depth_major else min(count, _read_length(plan.dtype))
 
         self.lhs = _Side(cta, lhs, self.height, self.down, plan.workers_m, run(lhs, self.height))
         self.rights = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tilefoundry.fusion.regions import ContractionRegion
 from tilefoundry.ir.tir.memory import Buffer
@@ -17,27 +18,37 @@ from tilefoundry_cuda.kernels.fragments import FragmentWriter, Output, staging_b
 from tilefoundry_cuda.kernels.gemm.family import GemmFamily
 from tilefoundry_cuda.kernels.gemm.pipeline import (
     Multiplier,
+    Operands,
     StagedGemmPlan,
     fitted,
     main_loop,
-    operands_of,
     staged_cycles,
     write_pipeline,
 )
 from tilefoundry_cuda.kernels.main_loop import with_loop
-from tilefoundry_cuda.kernels.operands import Staged, half_dtype
+from tilefoundry_cuda.kernels.operands import half_dtype
+from tilefoundry_cuda.kernels.staging import Staged
 from tilefoundry_cuda.tile import MMA_SYNC
 from tilefoundry_cuda.tile.mma import MMA_DEPTH_BYTES, MMA_M, MMA_N
 
-# Rows, columns over all factors, bytes of depth, stages, and warps down and across.
+
+class _Shape(NamedTuple):
+    rows: int
+    columns: int  # over all factors
+    depth_bytes: int
+    stages: int
+    warps_down: int
+    warps_across: int
+
+
 _SHAPES = (
-    (128, 256, 128, 3, 2, 4),
-    (128, 128, 64, 4, 2, 2),
-    (64, 128, 128, 3, 2, 2),
-    (64, 64, 128, 4, 2, 2),
-    (32, 64, 128, 4, 2, 2),
-    (16, 128, 128, 4, 1, 4),
-    (16, 64, 128, 6, 1, 2),
+    _Shape(128, 256, 128, 3, 2, 4),
+    _Shape(128, 128, 64, 4, 2, 2),
+    _Shape(64, 128, 128, 3, 2, 2),
+    _Shape(64, 64, 128, 4, 2, 2),
+    _Shape(32, 64, 128, 4, 2, 2),
+    _Shape(16, 128, 128, 4, 1, 4),
+    _Shape(16, 64, 128, 6, 1, 2),
 )
 _OTHER_REGISTERS = 96  # of a thread, beside its sums
 _SHARE_BESIDE_WGMMA = 0.6  # of the tensor cores' rate, on a chip whose full rate takes wgmma
@@ -63,7 +74,7 @@ class MmaGemm(GemmFamily):
         return tensor_core_dtype(region, gpu)
 
     def plans(self, region: ContractionRegion, dtype: DType, gpu: GpuFacts, rows: int) -> Sequence[Candidate] | Refusal:
-        factors, operands, found = most_factors(region), operands_of(region, dtype), []
+        factors, operands, found = most_factors(region), Operands.of(region, dtype), []
         for height, width, depth, stages, down, across in _SHAPES:
             staging, block_n = staging_bytes(down * across, factors), width // power_of_two(factors)
             wanted = StagedGemmPlan(dtype, height, block_n, depth // dtype.bytes, stages, down, across)
@@ -74,8 +85,18 @@ class MmaGemm(GemmFamily):
             multiplying = height * block_n * factors * plan.block_k / mma_rate(gpu, dtype)
             # Each stage is written once, and read once by each warp that needs it.
             moving = (height * (across + 1) + block_n * factors * (down + 1)) * depth / LINE_BYTES
-            cta = {"threads": threads, "registers": height * width // threads + _OTHER_REGISTERS}
-            loop = main_loop(region, plan, operands, gpu, rows, instruction="mma", reading=moving, **cta)
+            registers = height * width // threads + _OTHER_REGISTERS
+            loop = main_loop(
+                region,
+                plan,
+                operands,
+                gpu,
+                rows,
+                instruction="mma",
+                threads=threads,
+                registers=registers,
+                reading=moving,
+            )
             cycles = staged_cycles(loop, plan, gpu, shared, overlapped(multiplying, moving))
             found.append(with_loop(self.candidate(plan, cycles, shared), loop))
         return found or Refusal(f"{factors} products side by side leave a warp too few columns")
@@ -114,24 +135,28 @@ class _Warps(Multiplier):
         self.lhs, self.rights = lhs, rights
         self.tall, self.wide = self.height // MMA_M, len(rights) * self.width // (2 * MMA_N)
         self.sums = self.cta.registers("sums", DType.f32, len(rights) * self.height * self.width // WARP, 0)
-        self.a = self.cta.registers("lhs", self.plan.dtype, 2 * self.tall * self.count)
-        self.b = self.cta.registers("rhs", self.plan.dtype, 2 * self.wide * self.count)
+        self.lhs_fragments = self.cta.registers("lhs", self.plan.dtype, 2 * self.tall * self.count)
+        self.rhs_fragments = self.cta.registers("rhs", self.plan.dtype, 2 * self.wide * self.count)
 
     def load(self, stage: Dim, step: Dim, slot: Dim) -> None:
         builder, pairs = self.cta.builder, self.width // (2 * MMA_N)
         with builder.loop("down", self.tall) as down:
             at = (slot * self.tall + down) * self.count
-            self.lhs.load_fragment(self.a, at, stage, self.top + down * MMA_M, step * self.depth, is_lhs=True)
+            self.lhs.load_fragment(
+                self.lhs_fragments, at, stage, self.top + down * MMA_M, step * self.depth, is_lhs=True
+            )
         for number, rhs in enumerate(self.rights):
             with builder.loop("across", pairs) as pair:
                 at = (slot * self.wide + number * pairs + pair) * self.count
-                rhs.load_fragment(self.b, at, stage, self.left + pair * 2 * MMA_N, step * self.depth, is_lhs=False)
+                rhs.load_fragment(
+                    self.rhs_fragments, at, stage, self.left + pair * 2 * MMA_N, step * self.depth, is_lhs=False
+                )
 
     def multiply(self, slot: Dim) -> None:
         with self.cta.builder.loop("across", self.wide) as pair:
             left, right = slot * self.tall * self.count, (slot * self.wide + pair) * self.count
             WarpProduct(self.cta, self.sums, self.height, self.width).multiply(
-                self.a, left, self.count, self.b, right, pair
+                self.lhs_fragments, left, self.count, self.rhs_fragments, right, pair
             )
 
     def finish(self, output: Output, row: Dim, column: Dim) -> None:

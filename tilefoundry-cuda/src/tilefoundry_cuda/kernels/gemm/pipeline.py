@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
@@ -26,7 +26,8 @@ from tilefoundry_cuda.kernels.family import (
 from tilefoundry_cuda.kernels.fragments import Output
 from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles
 from tilefoundry_cuda.kernels.main_loop import Fetch, MainLoop
-from tilefoundry_cuda.kernels.operands import Operand, Staged
+from tilefoundry_cuda.kernels.operands import Operand
+from tilefoundry_cuda.kernels.staging import Staged
 from tilefoundry_cuda.tile import COPY_COMMIT, COPY_WAIT
 
 # For an SM to stage an operand that is not copied in whole vectors: for each read, and for each element.
@@ -57,11 +58,27 @@ class StagedGemmPlan(OperatorPlan):
         return (self.block_m + factors * self.block_n) * self.block_k * self.dtype.bytes
 
 
-def operands_of(region: ContractionRegion, dtype: DType) -> tuple[Operand, dict[Product, list[Operand]]]:
-    rights = {
-        each: [Operand.of(rhs, each.columns, region.depth, dtype) for rhs in each.rhs] for each in region.products
-    }
-    return Operand.of(region.lhs, region.rows, region.depth, dtype), rights
+@attrs.frozen
+class Operands:
+    """A contraction's left operand, and the right ones of each product."""
+
+    lhs: Operand
+    rights: Mapping[Product, Sequence[Operand]]
+
+    @classmethod
+    def of(cls, region: ContractionRegion, dtype: DType) -> Operands:
+        rights = {
+            each: [Operand.of(rhs, each.columns, region.depth, dtype) for rhs in each.rhs] for each in region.products
+        }
+        return cls(Operand.of(region.lhs, region.rows, region.depth, dtype), rights)
+
+    @property
+    def every(self) -> list[Operand]:
+        return [self.lhs, *(each for group in self.rights.values() for each in group)]
+
+    def blocks(self, output: Product, plan: StagedGemmPlan) -> list[tuple[Operand, int]]:
+        """Those of one product, each with the size of its block along its free axis."""
+        return [(self.lhs, plan.block_m), *((each, plan.block_n) for each in self.rights[output])]
 
 
 def fitted(plan: StagedGemmPlan, region: ContractionRegion, room: int) -> StagedGemmPlan | None:
@@ -74,7 +91,7 @@ def fitted(plan: StagedGemmPlan, region: ContractionRegion, room: int) -> Staged
 def main_loop(
     region: ContractionRegion,
     plan: StagedGemmPlan,
-    operands: tuple[Operand, dict[Product, list[Operand]]],
+    operands: Operands,
     gpu: GpuFacts,
     rows: int,
     *,
@@ -87,8 +104,7 @@ def main_loop(
 
     `reading` is the cycles in which a trip's operands get from shared memory to the multiplier.
     """
-    factors, (lhs, rights) = most_factors(region), operands
-    blocks = [(lhs, plan.block_m), *((each, plan.block_n) for each in next(iter(rights.values())))]
+    factors, blocks = most_factors(region), operands.blocks(region.products[0], plan)
     slow = [(each, size * plan.block_k) for each, size in blocks if each.copied * plan.dtype.bytes < VECTOR_BYTES]
     trips, is_copied = -(-likely(region.depth.extent) // plan.block_k), all(each.copied for each, _ in blocks)
     # Threads that stage an operand themselves wait for it, so more stages would hide nothing.
@@ -127,13 +143,12 @@ class Rings:
 
     def __init__(self, cta: Cta, region: ContractionRegion, plan: StagedGemmPlan) -> None:
         self._cta, self._plan = cta, plan
-        self._lhs, self._rights = operands_of(region, plan.dtype)
+        self._operands = Operands.of(region, plan.dtype)
         sizes = [plan.block_m, *[plan.block_n] * most_factors(region)]
         self._memory = [cta.shared("stages", plan.dtype, plan.stages * size * plan.block_k) for size in sizes]
 
     def of(self, output: Product) -> tuple[Staged, list[Staged]]:
-        plan = self._plan
-        blocks = [(self._lhs, plan.block_m), *((each, plan.block_n) for each in self._rights[output])]
+        plan, blocks = self._plan, self._operands.blocks(output, self._plan)
         lhs, *rights = (
             Staged(self._cta, operand, size, plan.block_k, plan.stages, memory)
             for (operand, size), memory in zip(blocks, self._memory, strict=False)
@@ -178,12 +193,12 @@ def write_pipeline(
                 each.at(batch)
             multiplier.start(lhs, rights)
             starts = [(lhs, row), *((each, column) for each in rights)]
-            _main_loop(cta, plan, ceildiv(region.depth.extent, plan.block_k), starts, multiplier)
+            _write_trips(cta, plan, ceildiv(region.depth.extent, plan.block_k), starts, multiplier)
             target, epilogue = substituted((output.target, output.epilogue), batch)
             multiplier.finish(Output(target, epilogue, region.rows, output.columns), row, column)
 
 
-def _main_loop(
+def _write_trips(
     cta: Cta, plan: StagedGemmPlan, trips: Dim, starts: Sequence[tuple[Staged, Dim]], multiplier: Multiplier
 ) -> None:
     """Each step reads the next one's fragments before it multiplies, so the one barrier comes before a trip's last."""

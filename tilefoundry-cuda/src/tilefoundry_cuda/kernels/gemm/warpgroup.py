@@ -18,17 +18,18 @@ from tilefoundry_cuda.kernels.family import power_of_two
 from tilefoundry_cuda.kernels.fragments import FragmentWriter, Output, staging_bytes
 from tilefoundry_cuda.kernels.gemm.family import GemmFamily, Tiles
 from tilefoundry_cuda.kernels.gemm.mma import tensor_core_dtype
-from tilefoundry_cuda.kernels.gemm.pipeline import Rings, StagedGemmPlan, fitted, main_loop, operands_of, staged_cycles
+from tilefoundry_cuda.kernels.gemm.pipeline import Operands, Rings, StagedGemmPlan, fitted, main_loop, staged_cycles
 from tilefoundry_cuda.kernels.main_loop import with_loop
-from tilefoundry_cuda.kernels.operands import Staged, wgmma_depths
+from tilefoundry_cuda.kernels.operands import refusal_of_tma
 from tilefoundry_cuda.kernels.ring import BARRIER_BYTES, Ring, Roles
+from tilefoundry_cuda.kernels.staging import Staged, wgmma_depths
 from tilefoundry_cuda.tile import WGMMA, WGMMA_COMMIT, WGMMA_FENCE, WGMMA_WAIT
 from tilefoundry_cuda.tile.mma import MMA_M
 from tilefoundry_cuda.tile.wgmma import WGMMA_M
 
 _SHAPES = ((128, 256), (128, 128), (64, 128), (64, 64))  # rows, and columns over all factors
 _DEPTH, _STAGES = 64, 8
-_NARROWEST = 16
+_NARROWEST = 16  # columns of one factor
 
 
 class WarpgroupGemm(GemmFamily):
@@ -41,27 +42,22 @@ class WarpgroupGemm(GemmFamily):
         return Refusal("it takes 16-bit operands") if dtype is DType.f32 else dtype
 
     def plans(self, region: ContractionRegion, dtype: DType, gpu: GpuFacts, rows: int) -> Sequence[Candidate] | Refusal:
-        factors, operands, found = most_factors(region), operands_of(region, dtype), []
-        for operand in (operands[0], *(each for group in operands[1].values() for each in group)):
-            if isinstance(reason := operand.tensor(region.batch), str):
-                return Refusal(f"TMA cannot take it: {reason}")
+        factors, operands, found = most_factors(region), Operands.of(region, dtype), []
+        if refusal := refusal_of_tma(operands.every, region.batch):
+            return refusal
         for height, width in _SHAPES:
             consumers, block_n = height // WGMMA_M, width // power_of_two(factors)
             rest = staging_bytes(consumers * WARPGROUP // WARP, factors) + BARRIER_BYTES
-            plan = fitted(
-                StagedGemmPlan(dtype, height, block_n, _DEPTH, _STAGES, consumers, 1),
-                region,
-                gpu.cta_shared_bytes - rest,
-            )
+            wanted = StagedGemmPlan(dtype, height, block_n, _DEPTH, _STAGES, consumers, 1)
+            plan = fitted(wanted, region, gpu.cta_shared_bytes - rest)
             if plan is None or block_n < _NARROWEST:
                 continue
             multiplying = height * block_n * factors * _DEPTH / gpu.f16_tensor_fmas
             moving = consumers * factors * (WGMMA_M + block_n) * _DEPTH * dtype.bytes / LINE_BYTES
-            cta, shared = (
-                {"threads": consumers * WARPGROUP, "registers": 0},
-                plan.stages * plan.stage_bytes(factors) + rest,
+            threads, shared = consumers * WARPGROUP, plan.stages * plan.stage_bytes(factors) + rest
+            loop = main_loop(
+                region, plan, operands, gpu, rows, instruction="wgmma", threads=threads, registers=0, reading=moving
             )
-            loop = main_loop(region, plan, operands, gpu, rows, instruction="wgmma", reading=moving, **cta)
             cycles = staged_cycles(loop, plan, gpu, shared, max(multiplying, moving))
             found.append(with_loop(self.candidate(plan, cycles, shared), loop))
         return found or Refusal(f"{factors} products side by side leave each too few columns")
