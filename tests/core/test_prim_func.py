@@ -50,6 +50,7 @@ def procedure(body):
             "outside the block",
         ),
         ("for j in T.parallel(4): break", "cannot be left early"),
+        ("k = 0\n    for j in range(2): k += 1\n    assert k == 0", "'k' changes while it does"),
         ("axpy(x, w, 2)", "axpy refuses this use: the shapes differ"),
         ("launch(negate, x, grid=2)", "negate: x is"),
     ],
@@ -80,6 +81,17 @@ def test_an_index_is_checked_when_it_runs(target, body):
     arrays = random_array((12, 12)), random_array((12,)), np.array(12, "i4"), random_array((3, 12))
     with pytest.raises(TileFoundryError, match="out of range"):
         tilefoundry.compile(procedure(body), target=target)(*arrays)
+
+
+@pytest.mark.parametrize(
+    "loop, expected",
+    [("for at, each in enumerate((k, k + 1)): x[0, at] = each", [3, 4]), ("for k in (0, 1): x[0, k] = k + 5", [5, 6])],
+)
+def test_an_unrolled_loop_sees_a_variable_that_a_real_loop_changed(target, loop, expected):
+    kernel = tilefoundry.compile(procedure(f"k = 0\n    for j in range(3): k += 1\n    {loop}"), target=target)
+    x = np.zeros((12, 12), np.float32)
+    kernel(x, random_array(12), np.array(0, np.int32), random_array((3, 12)))
+    assert x[0, :2].tolist() == expected
 
 
 def test_a_destination_may_be_strided_and_must_be_writable(target):

@@ -8,7 +8,7 @@ from tilefoundry.ir.structured import BinaryKind, UnaryKind
 from tilefoundry.ir.types.dim import DimVar, ceildiv
 from tilefoundry.ir.types.shard import B, Mesh, P, S, Topology
 from tilefoundry.parser.annotation import ConstTensor, Tensor, where
-from tilefoundry.parser.loops import tile
+from tilefoundry.parser.ranges import tile
 from tilefoundry.parser.tir.units import launch
 from tilefoundry.script import func, intrinsic, prim_func
 

@@ -20,7 +20,8 @@ from tilefoundry.ir.types.shard.mesh import Level, MeshAxis
 from tilefoundry.ir.types.tensor import TupleType, Type, flatten, require_same_type, tensor_leaves
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.parser.annotation import Annotation, where
-from tilefoundry.parser.loops import loop_kind, parse_loop
+from tilefoundry.parser.loops import parse_loop
+from tilefoundry.parser.ranges import loop_kind, loop_range
 from tilefoundry.parser.statements import Jump, StatementParser
 from tilefoundry.utils.collector import collecting_rarely
 from tilefoundry.utils.errors import ProgramError, Span
@@ -92,13 +93,11 @@ class _Parser(StatementParser):
             case ast.For(orelse=[]):
                 if not (kind := loop_kind(node, self.scope)):
                     return self.unroll(node)
-                parse_loop(node, kind, self.scope, self.own_names, lambda: self._loop_body(node))
+                over = loop_range(node, kind, self.scope)
+                parse_loop(node, over, self.scope, self.own_names, lambda: self._loop_body(node))
             case ast.With():
                 for item in node.items:
-                    if not isinstance(mesh := self.scope.run(item.context_expr), Mesh):
-                        raise ProgramError(f"`with` takes a Mesh, not {mesh!r}")
-                    if item.optional_vars:
-                        self.scope.assign(item.optional_vars, mesh)
+                    self.mesh(item)
                 return self.block(node.body)
             case ast.Return(value=ast.expr() as value):
                 self.result = unwrap(self.scope.run(value))
@@ -119,7 +118,8 @@ class _Parser(StatementParser):
         value = self.scope.run(node.value or ast.copy_location(ast.Name(node.target.id, ast.Load()), node.target))
         annotation = self.located(node.annotation, self._inner_annotation, node.annotation)
         if isinstance(annotation, Constrain):
-            value = self.located(node.annotation, build, annotation.name, value, *_fields(annotation))
+            fields = annotation.layout, annotation.mesh, annotation.storage
+            value = self.located(node.annotation, build, annotation.name, value, *fields)
         elif any(map(is_tensor, flatten(value))) or isinstance(annotation, Annotation):
             _check_declared(unwrap(value).type, _declared_type(annotation))
         self.scope.assign(node.target, value)
@@ -135,9 +135,9 @@ class _Parser(StatementParser):
             if isinstance(part, ast.BinOp) and isinstance(part.op, ast.MatMult):
                 side = part.left if part in in_sets else part.right
                 for name in side.elts if isinstance(side, ast.Tuple) else [side]:
-                    if isinstance(name, ast.Name) and not isinstance(
-                        known := self.scope.names.get(name.id), Mesh | MeshAxis
-                    ):
+                    if not isinstance(name, ast.Name):
+                        continue
+                    if not isinstance(known := self.scope.names.get(name.id), Mesh | MeshAxis):
                         added[name.id] = Level(known.name if isinstance(known, Topology) else name.id)
         with self.scope.shadowed(added):
             return self.scope.run(node)
@@ -163,10 +163,6 @@ class _Parser(StatementParser):
             if type(node) is Var and node not in own:
                 raise ProgramError(f"{node.name!r} is a parameter of another function", fix="pass it as an argument")
         self.require_readable(params, used)
-
-
-def _fields(constraint: Constrain) -> tuple[Any, ...]:
-    return constraint.layout, constraint.mesh, constraint.storage
 
 
 def _declared_type(annotation: Any) -> Type:

@@ -9,7 +9,7 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType
 from typing import Any
@@ -53,12 +53,14 @@ def _not(operand: Any) -> Any:
     return build("logical_not", operand) if is_tensor(operand) else not operand
 
 
+def compares_sizes(sides: Sequence[Any]) -> bool:
+    """Whether they are all integers, and not all known yet."""
+    return all(isinstance(side, int | DimExpr) for side in sides) and any(isinstance(side, DimExpr) for side in sides)
+
+
 def _compare(name: str, left: Any, right: Any) -> Any:
     """Sizes compare only if every call would give the same answer."""
-    sides = (left, right)
-    if not any(isinstance(side, DimExpr) for side in sides) or not all(
-        isinstance(side, int | DimExpr) for side in sides
-    ):
+    if not compares_sizes((left, right)):
         return getattr(operator, name)(left, right)
     low, high = bounds_of(left - right)
     answers = {getattr(operator, name)(each, 0) for each in (low, min(max(0, low), high), high)}

@@ -15,14 +15,25 @@ from tilefoundry.ir.core.expr import Var
 from tilefoundry.ir.hir.signature import solve_sizes
 from tilefoundry.ir.types import limits
 from tilefoundry.ir.types.checks import SizeCheck, require
-from tilefoundry.ir.types.dim import Dim, DimExpr, dim_vars
+from tilefoundry.ir.types.dim import Dim, dim_vars
+from tilefoundry.ir.types.shard import Mesh
 from tilefoundry.parser.annotation import Annotation
-from tilefoundry.parser.scope import Scope
+from tilefoundry.parser.scope import Scope, compares_sizes
 from tilefoundry.parser.source import definition_of, visible_names
 from tilefoundry.utils.errors import ProgramError, Span
 
 Jump: TypeAlias = ast.Return | ast.Break | ast.Continue
 _BRANCHES = (ast.If, ast.IfExp, ast.Break, ast.Return, ast.For)
+_SAMPLED_TRIPS = 64  # after which a loop whose trips are all alike shows how long it will be
+_IDLE_TRIPS = 4  # for each op that is allowed: Python loops may do other work too
+# Each comparison as the two sides of a SizeCheck.
+_ORDERS: dict[type, Callable[[Dim, Dim], tuple[Dim, Dim]]] = {
+    ast.Eq: lambda a, b: (a, b),
+    ast.LtE: lambda a, b: (a, b),
+    ast.Lt: lambda a, b: (a + 1, b),
+    ast.GtE: lambda a, b: (b, a),
+    ast.Gt: lambda a, b: (b + 1, a),
+}
 
 
 class StatementParser(abc.ABC):
@@ -49,6 +60,20 @@ class StatementParser(abc.ABC):
 
     def enter(self, span: Span) -> None:  # noqa: B027 (a subclass need not care)
         """Called before each statement."""
+
+    def value(self, node: ast.expr) -> Any:
+        return self.scope.run(node)
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        self.scope.assign(target, value)
+
+    def mesh(self, item: ast.withitem) -> Mesh:
+        """The mesh that a `with` opens, which is given its name."""
+        if not isinstance(mesh := self.value(item.context_expr), Mesh):
+            raise ProgramError(f"`with` takes a Mesh, not {mesh!r}")
+        if item.optional_vars:
+            self.scope.assign(item.optional_vars, mesh)
+        return mesh
 
     def parameters(self) -> dict[str, Var]:
         """Each parameter, by its name in the source."""
@@ -104,7 +129,7 @@ class StatementParser(abc.ABC):
 
     def unroll(self, node: ast.For) -> Jump | None:
         """A `for` over Python values. One whose trips are all alike is refused as soon as it is sure to be too long."""
-        self.scope.assign(ast.copy_location(ast.Name("__items__", ast.Store()), node.iter), self.scope.run(node.iter))
+        self.scope.assign(ast.copy_location(ast.Name("__items__", ast.Store()), node.iter), self.value(node.iter))
         items = self.scope.run_text("iter(__items__)", node.iter)
         is_uniform = not any(isinstance(each, _BRANCHES) for inner in node.body for each in ast.walk(inner))
         before, end = self.size(), object()
@@ -112,7 +137,7 @@ class StatementParser(abc.ABC):
             self.scope.names["__items__"], self.scope.names["__end__"] = items, end
             if (item := self.scope.run_text("next(__items__, __end__)", node.iter)) is end:
                 return None
-            self.scope.assign(node.target, item)
+            self.bind(node.target, item)
             jump = self.block(node.body)
             if isinstance(jump, ast.Return | ast.Break):
                 return jump if isinstance(jump, ast.Return) else None
@@ -129,9 +154,7 @@ class StatementParser(abc.ABC):
         for test in node.test.values if is_all else [node.test]:  # type: ignore[attr-defined]
             if isinstance(test, ast.Compare) and all(type(op) in _ORDERS for op in test.ops):
                 sides = [self.scope.run(side) for side in (test.left, *test.comparators)]
-                if all(isinstance(side, int | DimExpr) for side in sides) and not all(
-                    isinstance(side, int) for side in sides
-                ):
+                if compares_sizes(sides):
                     message = str(self.scope.run(node.msg)) if node.msg else "the assertion fails"
                     for op, left, right in zip(test.ops, sides, sides[1:], strict=False):
                         require(SizeCheck(*_ORDERS[type(op)](left, right), isinstance(op, ast.Eq), message))
@@ -151,14 +174,3 @@ class StatementParser(abc.ABC):
                 )
             if names.setdefault(var.name, var) != var:
                 raise ProgramError(f"two DimVars with different ranges are both named {var.name!r}", fix="rename one")
-
-
-_SAMPLED_TRIPS = 64
-_IDLE_TRIPS = 4  # for each op that is allowed: Python loops may do other work too
-_ORDERS: dict[type, Callable[[Dim, Dim], tuple[Dim, Dim]]] = {
-    ast.Eq: lambda a, b: (a, b),
-    ast.LtE: lambda a, b: (a, b),
-    ast.Lt: lambda a, b: (a + 1, b),
-    ast.GtE: lambda a, b: (b, a),
-    ast.Gt: lambda a, b: (b + 1, a),
-}

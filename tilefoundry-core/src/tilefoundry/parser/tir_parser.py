@@ -14,19 +14,19 @@ from tilefoundry.ir.tir.prim_function import PrimFunction
 from tilefoundry.ir.tir.procedure import PROGRAM_IDS, Invoke, Procedure
 from tilefoundry.ir.tir.stmts import Break, Continue, For, If, Sequential, Stmt, While
 from tilefoundry.ir.tir.verify import names_in
-from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.checks import SizeCheck, collecting_checks
-from tilefoundry.ir.types.dim import Axis, DimExpr, DimVar, dim_vars, is_nonnegative, minimum
-from tilefoundry.ir.types.shard import Layout, Mesh, MeshAxis
+from tilefoundry.ir.types.dim import LARGEST_SIZE, Axis, Dim, DimVar, dim_vars, is_nonnegative, minimum
+from tilefoundry.ir.types.shard import Layout, Mesh
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import walk_stmts
-from tilefoundry.parser.loops import assigned_names, loop_arguments, loop_kind
+from tilefoundry.parser.ranges import LoopRange, assigned_names, loop_kind, loop_range
 from tilefoundry.parser.statements import Jump, StatementParser
 from tilefoundry.parser.tir import logic, units
 from tilefoundry.parser.tir.raw import Parameter
-from tilefoundry.parser.tir.values import Condition, Elementwise, Formula, View, common_dtype, condition, integer, store
+from tilefoundry.parser.tir.values import Condition, Elementwise, View, condition, integer
+from tilefoundry.parser.tir.variables import Block, Variables
 from tilefoundry.parser.tir.writer import Writer, writing
-from tilefoundry.utils.errors import ProgramError
+from tilefoundry.utils.errors import ProgramError, Span
 from tilefoundry.utils.graph import unique
 
 
@@ -40,20 +40,24 @@ def parse_procedure(function: Any, target: Any) -> Procedure:
 
 
 class _Parser(StatementParser):
-    """`cells` holds the variables that live in memory, since a real loop or branch assigns to them."""
-
     decorator = "@prim_func"
 
     def __init__(self, function: Any, checks: list[SizeCheck], writer: Writer) -> None:
         super().__init__(function, checks)
         self.writer = writer
         self.scope.names["__builtins__"] |= logic.BUILTINS
-        self.cells: dict[str, Tile] = {}
-        self.inside: list[str] = []  # the kinds of the blocks around the statement being run
+        self.variables = Variables(self.scope, writer)
+        self.inside: list[Block] = []  # the blocks around the statement being run
         self.after_returns = ExitStack()
 
     def size(self) -> int:
         return self.writer.count
+
+    def value(self, node: ast.expr) -> Any:
+        return self.variables.value(node)
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        self.variables.bind(target, value)
 
     def parse(self, target: Any) -> Procedure:
         definition, writer = self.definition, self.writer
@@ -103,7 +107,8 @@ class _Parser(StatementParser):
             roles.append((buffer, "buffer"))
             self.writer.declare(buffer)
             self.writer.sizes[buffer] = param.type.size
-            self.writer.weights.update([buffer] * param.is_weight)
+            if param.is_weight:
+                self.writer.weights.add(buffer)
             self.scope.names[name] = View(Tile(buffer, 0, param.type.shape, row_major(param.type.shape)))
         for var in dim_vars(size for param in params.values() for size in param.type.shape):
             self.writer.declare(var)
@@ -112,16 +117,16 @@ class _Parser(StatementParser):
     def statement(self, node: ast.stmt) -> Jump | None:
         match node:
             case ast.Assign(targets=targets, value=value):
-                self._assign(targets, value)
+                self.variables.assign(targets, value)
             case ast.AnnAssign(value=ast.expr() as value):
-                self._assign([node.target], value)
+                self.variables.assign([node.target], value)
             case ast.AugAssign():
-                self._update(node)
+                self.variables.update(node)
             case ast.Expr():
-                if isinstance(self._value(node.value), Elementwise):
+                if isinstance(self.value(node.value), Elementwise):
                     raise ProgramError("this result is not used", fix="assign it, as in dst[...] = value")
             case ast.Assert():
-                self.assertion(node)
+                self._assert(node)
             case ast.Raise() | ast.Pass():
                 self.scope.run(node)
             case ast.If():
@@ -133,7 +138,7 @@ class _Parser(StatementParser):
             case ast.With():
                 self._with(node)
             case ast.Return():
-                if node.value and self._value(node.value) is not None:
+                if node.value and self.value(node.value) is not None:
                     raise _returns_error(None)
                 return node
             case ast.Break() | ast.Continue():
@@ -143,144 +148,49 @@ class _Parser(StatementParser):
                 raise ProgramError("a @prim_func cannot have this statement", fix=fix)
         return None
 
-    @contextmanager
-    def _reading(self, node: ast.AST) -> Iterator[None]:
-        """Inside the block, each variable that `node` mentions stands for the value that its cell holds now."""
-        mentioned = unique(
-            part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)
-        )
-        views = {
-            name: View(self.cells[name], is_element=not self.cells[name].shape)
-            for name in mentioned
-            if name in self.cells
-        }
-        with self.scope.shadowed(
-            {name: integer(view, name=f"{name}_now") if _is_counter(view) else view for name, view in views.items()}
-        ):
-            yield
-
-    def _value(self, node: ast.expr) -> Any:
-        with self._reading(node):
-            return self.scope.run(node)
-
-    def _assign(self, targets: Sequence[ast.expr], node: ast.expr) -> None:
-        self.writer.hint = getattr(targets[0], "id", None)
-        value = self._value(node)
-        self.writer.hint = None
-        is_direct = len(targets) == 1 and (
-            isinstance(targets[0], ast.Subscript) or getattr(targets[0], "id", None) in self.cells
-        )
-        value = value if is_direct else self._settled(value, getattr(targets[0], "id", "value"))
-        for target in targets:
-            self._bind(target, value)
-
-    def _settled(self, value: Any, name: str) -> Any:
-        """A value that later writes to memory will not change, unless it is a view."""
-        if type(value) in (tuple, list):
-            return type(value)(self._settled(item, name) for item in value)
-        if not isinstance(value, Formula) and not (isinstance(value, View) and value.is_element):
-            return value
-        if _is_counter(value):
-            return integer(value, name=name)
-        tile = self.writer.allocate(self.writer.fresh_name(name), value.dtype, value.shape)
-        store(tile, value)
-        return View(tile, is_element=not value.shape)
-
-    def _bind(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Name) and target.id in self.cells:
-            store(self.cells[target.id], value)
-        elif isinstance(target, ast.Tuple) and isinstance(value, tuple) and len(value) == len(target.elts):
-            for part, item in zip(target.elts, value, strict=True):
-                self._bind(part, item)
-        else:
-            with self._reading(target):
-                self.scope.assign(target, value)
-            if changed := set(assigned_names([ast.Expr(target)], subscripted=False)) & set(self.cells):
-                raise ProgramError(f"{changed.pop()!r} must be assigned on its own here")
-
-    def _update(self, node: ast.AugAssign) -> None:
-        """As in NumPy, `x += y` changes a tensor in place."""
-        if not isinstance(node.target, ast.Name):
-            with self._reading(node):
-                self.scope.run(node)
-            return
-        old = ast.copy_location(ast.Name(node.target.id, ast.Load()), node.target)
-        new = ast.copy_location(ast.BinOp(old, node.op, node.value), node)
-        held = self.scope.names.get(old.id)
-        if isinstance(held, View) and not held.is_element and old.id not in self.cells:
-            store(held.tile, self._value(new))
-        else:
-            self._assign([node.target], new)
-
-    @contextmanager
-    def _nested(self, kind: str, body: Sequence[ast.stmt], index: str | None = None) -> Iterator[None]:
-        """Around a block that runs any number of times. What it assigns is a cell, or else ends with it."""
-        names, cells, own = self.scope.names, dict(self.cells), self.writer
-        assigned = [name for name in assigned_names(body, subscripted=False) if name != index]
-        in_place = {
-            part.target.id
-            for stmt in body
-            for part in ast.walk(stmt)
-            if isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name)
-        }
-        before = {name: names[name] for name in assigned if name in names and name not in cells}
-        for name, value in before.items():
-            if kind != "units" and (
-                isinstance(value, int | float | DimExpr | MeshAxis | Condition) or getattr(value, "is_element", False)
-            ):
-                self.cells[name] = cells[name] = own.allocate(own.fresh_name(name), common_dtype([value]), ())
-                store(cells[name], value)
-        if kind == "units" and (shared := set(assigned) & set(cells)):
+    def _assert(self, node: ast.Assert) -> None:
+        if changing := self.variables.cells_read_by(node.test):
             raise ProgramError(
-                f"all the units would assign to the one {shared.pop()!r}", fix="give it another name here"
+                f"an assertion is decided before the function runs, and {changing[0]!r} changes while it does",
+                fix="assert only on sizes and Python values",
             )
-        self.cells.pop(index or "", None)
-        self.inside.append(kind)
-        yield
-        self.inside.pop()
-        self.cells = {name: cell for name, cell in cells.items() if name != index}
-        for name in (*assigned, index) if index else assigned:
-            if name not in self.cells and not (name in in_place and names.get(name) is before.get(name)):
-                if name in before and kind == "loop" and _is_read_first(name, body):
-                    raise ProgramError(
-                        f"{name!r} is {before[name]!r}, and changes inside a real loop",
-                        fix=f"write {name}[...] = value",
-                    )
-                names.pop(name, None)
-                self.scope.confined.add(name)
+        self.assertion(node)
+
+    @contextmanager
+    def _nested(self, kind: Block, body: Sequence[ast.stmt], index: str | None = None) -> Iterator[None]:
+        with self.variables.nested(kind, body, index):
+            self.inside.append(kind)
+            yield
+            self.inside.pop()
 
     def _body(self, statements: list[ast.stmt], prepare: Callable[[], None] = lambda: None) -> Stmt:
         """The statements as a block of their own."""
-        cells = dict(self.cells)
+        cells = dict(self.variables.cells)
         with self.writer.block() as body:
             prepare()
             self._jump(self.block(statements))
-        self.cells = cells
+        self.variables.cells = cells
         return Sequential.of(body)
 
     def _jump(self, jump: Jump | None) -> None:
         if jump is None:
             return
-        loops = [kind for kind in self.inside if kind != "branch"]
-        if isinstance(jump, ast.Return) or loops[-1:] != ["loop"]:
+        loops = [kind for kind in self.inside if kind is not Block.BRANCH]
+        if isinstance(jump, ast.Return) or loops[-1:] != [Block.LOOP]:
             message = "this jump would leave a block that cannot be left early"
             raise ProgramError(message, fix="put the rest under an `if`", span=self.scope.span(jump))
         self.writer.emit(Break() if isinstance(jump, ast.Break) else Continue())
 
     def _if(self, node: ast.If) -> Jump | None:
-        test = self._value(node.test)
+        test = self.value(node.test)
         holds = self.located(node.test, condition, test)
         # A comparison that is certain is a bool by now. Only `T.raw` makes a Condition that is, to keep its branch.
         if not isinstance(test, Condition) and (is_nonnegative(holds) or is_nonnegative(-1 - holds)):
             return self.block(node.body if is_nonnegative(holds) else node.orelse)
         if not self.inside and not node.orelse and isinstance(node.body[-1], ast.Return) and not node.body[-1].value:
-            names = dict(self.scope.names)
-            with self._nested("branch", node.body):
-                then = self._body(node.body[:-1])
-            self.scope.names |= {name: value for name, value in names.items() if name not in self.cells}
-            self.after_returns.enter_context(self._otherwise(holds, then))
+            self._early_return(holds, node.body)
             return None
-        with self._nested("branch", node.body + node.orelse):
+        with self._nested(Block.BRANCH, node.body + node.orelse):
             names = dict(self.scope.names)
             then = self._body(node.body)
             for name in assigned_names(node.body, subscripted=False):
@@ -289,34 +199,47 @@ class _Parser(StatementParser):
             self.writer.emit(If(holds, then, self._body(node.orelse)))
         return None
 
+    def _early_return(self, holds: Dim, body: list[ast.stmt]) -> None:
+        """The rest of the function becomes the other branch."""
+        names = dict(self.scope.names)
+        with self._nested(Block.BRANCH, body):
+            then = self._body(body[:-1])
+        self.scope.names |= {name: value for name, value in names.items() if name not in self.variables.cells}
+        self.after_returns.enter_context(self._otherwise(holds, then))
+
     @contextmanager
-    def _otherwise(self, holds: Any, then: Stmt) -> Iterator[None]:
+    def _otherwise(self, holds: Dim, then: Stmt) -> Iterator[None]:
         with self.writer.block() as rest:
             yield
         self.writer.emit(If(holds, then, Sequential.of(rest)))
 
     def _for(self, node: ast.For) -> Jump | None:
-        own, kind = self.writer, loop_kind(node, self.scope)
         if isinstance(node.iter, ast.Call) and getattr(node.iter.func, "attr", None) == "parallel":
             self._parallel(node, node.iter)
             return None
-        with self._reading(node.iter):
-            bounds = loop_arguments(node, kind, self.scope) if kind else None
-        if bounds is None:
-            self.inside.append("unrolled")
-            jump = self.unroll(node)
-            self.inside.pop()
-            return jump
-        name, (start, stop), step = node.target.id, map(integer, bounds[:2]), bounds[2]  # type: ignore[attr-defined]
+        if kind := loop_kind(node, self.scope):
+            with self.variables.reading(node.iter):
+                over = loop_range(node, kind, self.scope)
+            self._loop(node, over)
+            return None
+        self.inside.append(Block.UNROLLED)
+        jump = self.unroll(node)
+        self.inside.pop()
+        return jump
+
+    def _loop(self, node: ast.For, over: LoopRange) -> None:
+        assert isinstance(node.target, ast.Name)
+        writer, name = self.writer, node.target.id
+        start, stop, step = integer(over.start), integer(over.stop), over.step
         if not isinstance(step, int):
-            own.within(step - 1, 2**62, "a step that varies must be positive, and its excess over 1 of")
-        with self._nested("loop", node.body, name):
-            axis = Axis(own.fresh_name(name), stop if (start, step) == (0, 1) else trip_count(start, stop, step))
+            writer.within(step - 1, LARGEST_SIZE, "a step that varies must be positive, and its excess over 1 of")
+        with self._nested(Block.LOOP, node.body, name):
+            axis = Axis(writer.fresh_name(name), stop if (start, step) == (0, 1) else trip_count(start, stop, step))
             self.scope.names[name] = index = start + axis * step
-            own.windows |= {index: step if stop % step == 0 else minimum(step, stop - index)} if bounds[3] else {}
-            own.emit(For(axis, self._body(node.body, lambda: own.declare(axis))))
-            own.windows.pop(index, None)
-        return None
+            if over.is_window:
+                writer.windows[index] = step if stop % step == 0 else minimum(step, stop - index)
+            writer.emit(For(axis, self._body(node.body, lambda: writer.declare(axis))))
+            writer.windows.pop(index, None)
 
     def _parallel(self, node: ast.For, call: ast.Call) -> None:
         if (
@@ -325,20 +248,23 @@ class _Parser(StatementParser):
             or self.scope.run(call.func) is not units.parallel
         ):
             raise ProgramError("a parallel loop is written `for i in T.parallel(n)`")
-        extent = integer(self._value(call.args[0]), "a loop's extent")
-        mesh = self._value(call.keywords[0].value) if call.keywords else None
+        extent = integer(self.value(call.args[0]), "a loop's extent")
+        mesh = self.value(call.keywords[0].value) if call.keywords else None
         if mesh is not None and (not isinstance(mesh, Mesh) or mesh.size != extent):
             raise ProgramError(f"{mesh!r} is not a mesh of {extent} units")
-        with self._nested("units", node.body, node.target.id), units.each_point(node.target.id, extent, mesh) as axis:
+        with (
+            self._nested(Block.UNITS, node.body, node.target.id),
+            units.each_point(node.target.id, extent, mesh) as axis,
+        ):
             self.scope.names[node.target.id] = axis
             self._jump(self.block(node.body))
 
     def _while(self, node: ast.While) -> None:
         def test() -> None:
-            holds = self.located(node.test, condition, self._value(node.test))
+            holds = self.located(node.test, condition, self.value(node.test))
             self.writer.branch(-1 - holds, Sequential((Break(),)))
 
-        with self._nested("loop", node.body):
+        with self._nested(Block.LOOP, node.body):
             body = self._body(node.body, test)
             if not any(isinstance(stmt, Break) for stmt in walk_stmts(body)):
                 raise ProgramError("this loop never ends", fix="test something that its body changes, or `break`")
@@ -347,29 +273,13 @@ class _Parser(StatementParser):
 
     def _with(self, node: ast.With) -> None:
         with ExitStack() as stack:
-            stack.enter_context(self._nested("units", node.body))
+            stack.enter_context(self._nested(Block.UNITS, node.body))
             for item in node.items:
-                if not isinstance(mesh := self._value(item.context_expr), Mesh):
-                    raise ProgramError(f"`with` takes a Mesh, not {mesh!r}")
-                if item.optional_vars:
-                    self.scope.assign(item.optional_vars, mesh)
-                stack.enter_context(units.on_mesh(mesh))
+                stack.enter_context(units.on_mesh(self.mesh(item)))
             self._jump(self.block(node.body))
 
 
-def _is_counter(value: Elementwise) -> bool:
-    return value.dtype is DType.i64 and not value.shape
-
-
-def _is_read_first(name: str, body: Sequence[ast.stmt]) -> bool:
-    """Whether the first statement that mentions a name reads it."""
-    for stmt in body:
-        if uses := [part.ctx for part in ast.walk(stmt) if isinstance(part, ast.Name) and part.id == name]:
-            return isinstance(stmt, ast.AugAssign) or any(isinstance(use, ast.Load) for use in uses)
-    return False
-
-
-def _returns_error(span: Any) -> ProgramError:
+def _returns_error(span: Span | None) -> ProgramError:
     return ProgramError(
         "a @prim_func returns nothing", fix="take the destination as a parameter, and write to it", span=span
     )

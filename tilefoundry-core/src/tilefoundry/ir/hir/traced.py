@@ -118,7 +118,7 @@ class Traced:
 
     def __getitem__(self, key: Any) -> Any:
         result, axis = self, 0
-        items = _expand_ellipsis(key if isinstance(key, tuple) else (key,), len(self.shape))
+        items = subscripts_of(key, len(self.shape))
         if sum(isinstance(item, Traced) and bool(item.shape) for item in items) > 1:
             raise ProgramError("only one subscript may be a tensor with axes", fix="use tf.gather with batch_dims")
         for item in items:
@@ -138,10 +138,13 @@ class TileIndex(Traced):
         self.size, self.step = size, step
 
 
-def _expand_ellipsis(items: tuple[Any, ...], rank: int) -> list[Any]:
+def subscripts_of(key: Any, rank: int) -> list[Any]:
+    """The items of `x[key]`, with a whole slice for each axis that an ellipsis, or the end, stands for."""
+    items = key if isinstance(key, tuple) else (key,)
     used = sum(item is not None and item is not Ellipsis for item in items)
     if used > rank or sum(item is Ellipsis for item in items) > 1:
         raise ProgramError(f"there are too many subscripts for a tensor of rank {rank}")
+    items = items if any(item is Ellipsis for item in items) else (*items, ...)
     return [part for item in items for part in ([slice(None)] * (rank - used) if item is Ellipsis else [item])]
 
 

@@ -15,11 +15,11 @@ from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.prim_function import PrimFunction
 from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry.ir.types.checks import SizeCheck
-from tilefoundry.ir.types.dim import Axis, Dim, DimVar, Symbol
+from tilefoundry.ir.types.dim import LARGEST_SIZE, Axis, Dim, DimVar, Symbol
 from tilefoundry.ir.types.shard import Mesh
 from tilefoundry.utils.errors import ProgramError, Span
 
-PROGRAM_IDS = tuple(Symbol(f"program_id{axis}", 0, 2**62) for axis in range(3))
+PROGRAM_IDS = tuple(Symbol(f"program_id{axis}", 0, LARGEST_SIZE) for axis in range(3))
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -13,10 +13,10 @@ from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.tile_stmts import Fill, Mma, Reduce
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import product
+from tilefoundry.ir.types.tensor import Shape
 from tilefoundry.parser.tir.values import (
     Elementwise,
     Formula,
-    Shape,
     View,
     applied,
     body_of,

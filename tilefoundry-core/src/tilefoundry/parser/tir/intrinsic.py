@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tilefoundry.ir.tile import Instruction
+from tilefoundry.ir.tile import Instruction, Operand
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.procedure import IntrinsicCall
 from tilefoundry.ir.types import DType
@@ -74,14 +74,8 @@ def _as_part(value: Any) -> Any:
         return in_memory(value)
     if isinstance(value, DimExpr | MeshAxis):
         return integer(value)
-    return (
-        tuple(map(_as_part, value))
-        if isinstance(value, tuple | list) and not any(isinstance(each, Elementwise) for each in value)
-        else _constant(value)
-    )
-
-
-def _constant(value: Any) -> Any:
+    if isinstance(value, tuple | list) and not any(isinstance(each, Elementwise) for each in value):
+        return tuple(map(_as_part, value))
     if not isinstance(value, int | float | str | DType | None):
         raise ProgramError(f"an intrinsic takes tensors, numbers, strings and dtypes, not {value!r}")
     return value
@@ -106,37 +100,14 @@ def declare_intrinsic(verifier: Any, writes: Iterable[str] | None) -> Intrinsic:
 
 def instruction_function(instruction: Instruction) -> Callable[..., None]:
     """`T.<backend>.tile.<name>`."""
-    defaults = {each.name: None for each in instruction.operands if each.role == "workspace"}
-    defaults |= {**instruction.defaults, "scope": None}
-
-    def parameter(name: str, kind: Any) -> inspect.Parameter:
-        return inspect.Parameter(name, kind, default=defaults.get(name, inspect.Parameter.empty))
-
-    signature = inspect.Signature(
-        [parameter(each.name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in instruction.operands]
-        + [parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in (*instruction.attributes, "scope")]
-    )
+    signature = _signature_of(instruction)
 
     def call(*args: Any, **keywords: Any) -> None:
-        for name in keywords:
-            if name not in signature.parameters:
-                raise ProgramError(
-                    f"{instruction.name} has no parameter {name!r}", fix=suggest(name, signature.parameters)
-                )
-        try:
-            given = signature.bind(*args, **keywords).arguments
-        except TypeError as error:
-            raise ProgramError(
-                f"{instruction.name}: {error}", fix=f"call it as T.{instruction.name}{signature}"
-            ) from None
-        operands = []
-        for operand in instruction.operands:
-            value = given.pop(operand.name, defaults.get(operand.name))
-            if operand.role == "scalar":
-                operands.append(condition(value) if operand.is_condition else integer(value, operand.name))
-            else:
-                is_read = operand.role == "read" and isinstance(value, Elementwise)
-                operands.append(in_memory(value) if is_read else getattr(value, "tile", value))  # type: ignore[arg-type]
+        given = _arguments(instruction.name, signature, args, keywords)
+        operands = [
+            _as_operand(operand, given.pop(operand.name, signature.parameters[operand.name].default))
+            for operand in instruction.operands
+        ]
         try:
             writer().emit(instruction(*operands, **given))
         except CompileError as error:
@@ -149,3 +120,34 @@ def instruction_function(instruction: Instruction) -> Callable[..., None]:
     call.__doc__ = instruction.doc
     vars(call).update(instruction.fragments, takes_fragments=bool(instruction.fragments))
     return call
+
+
+def _signature_of(instruction: Instruction) -> inspect.Signature:
+    defaults = {each.name: None for each in instruction.operands if each.role == "workspace"}
+    defaults |= {**instruction.defaults, "scope": None}
+
+    def parameter(name: str, kind: Any) -> inspect.Parameter:
+        return inspect.Parameter(name, kind, default=defaults.get(name, inspect.Parameter.empty))
+
+    return inspect.Signature(
+        [parameter(each.name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in instruction.operands]
+        + [parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in (*instruction.attributes, "scope")]
+    )
+
+
+def _arguments(name: str, signature: inspect.Signature, args: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    for keyword in keywords:
+        if keyword not in signature.parameters:
+            raise ProgramError(f"{name} has no parameter {keyword!r}", fix=suggest(keyword, signature.parameters))
+    try:
+        return signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise ProgramError(f"{name}: {error}", fix=f"call it as T.{name}{signature}") from None
+
+
+def _as_operand(operand: Operand, value: Any) -> Any:
+    if operand.role == "scalar":
+        return condition(value) if operand.is_condition else integer(value, operand.name)
+    if operand.role == "read" and isinstance(value, Elementwise):
+        return in_memory(value)
+    return getattr(value, "tile", value)

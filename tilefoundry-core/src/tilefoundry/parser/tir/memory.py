@@ -9,11 +9,12 @@ import attrs
 from tilefoundry.ir.structured.form import row_major
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.types import TensorType
-from tilefoundry.ir.types.dim import Dim, atoms_of, is_fixed_by_call, is_nonnegative, maximum, product
+from tilefoundry.ir.types.dim import LARGEST_SIZE, Dim, atoms_of, is_fixed_by_call, is_nonnegative, maximum, product
 from tilefoundry.ir.types.shard import ComposedLayout, Layout, ShardLayout, Split, coalesce
 from tilefoundry.ir.types.shard.mesh import coordinates
 from tilefoundry.ir.types.shard.shard_layout import AnyLayout, to_layout
 from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.ir.types.tensor import Shape
 from tilefoundry.parser.annotation import Annotation
 from tilefoundry.parser.tir.values import View, integer, view_of
 from tilefoundry.parser.tir.writer import writer
@@ -51,7 +52,7 @@ def alloc_tensor(type: Any) -> View:
             raise ProgramError("a new tensor's layout cannot have an offset or a negative stride")
     for size in layout.shape:
         if not is_nonnegative(size):
-            writer().within(size, 2**62, "the size")
+            writer().within(size, LARGEST_SIZE, "the size")
     size = layout.size if layout == Layout(layout.shape) else layout.cosize
     if own.storage.partitions:
         size = _room_in_partitions(layout, own.storage)
@@ -89,11 +90,7 @@ def tensor_view(memory: Any, layout: Any = None, shape: Any = None) -> View:
     `shape` regroups the result's axes, or stands for a row-major layout.
     """
     start = memory if isinstance(memory, Pointer) else ptr_of(memory)
-    wanted = (
-        None
-        if shape is None
-        else tuple(integer(size, "a size") for size in (shape if isinstance(shape, tuple | list) else [shape]))
-    )
+    wanted = None if shape is None else _sizes(shape)
     own = to_layout(wanted if layout is None else layout)
     if own is None:
         raise ProgramError("T.tensor_view needs a layout or a shape")
@@ -101,18 +98,30 @@ def tensor_view(memory: Any, layout: Any = None, shape: Any = None) -> View:
         raise ProgramError("a sharded view is one unit's", fix="make it inside `with` of the layout's mesh")
     offset, plain = _shard(own) if isinstance(own, ShardLayout) else _strided(own)
     tile = Tile(start.buffer, start.offset + offset, plain.shape, plain.strides)
-    if wanted not in (None, tile.shape) and not (
-        isinstance(own, ShardLayout) and product(wanted or ()) == own.size != plain.size
-    ):
-        writer().agree(product(wanted or ()), plain.size, f"the shape {wanted} does not hold the layout's elements")
-        if not is_dense(tile):
-            raise ProgramError(f"the layout {plain} is not row-major, so its axes cannot be regrouped as {wanted}")
-        tile = attrs.evolve(tile, shape=wanted, strides=row_major(wanted or ()))
+    if wanted is not None and wanted != tile.shape:
+        is_of_all_shards = isinstance(own, ShardLayout) and product(wanted) == own.size != plain.size
+        tile = tile if is_of_all_shards else _regrouped(tile, plain, wanted)
+    _require_within_buffer(tile)
+    return View(tile)
+
+
+def _sizes(shape: Any) -> Shape:
+    return tuple(integer(size, "a size") for size in (shape if isinstance(shape, tuple | list) else [shape]))
+
+
+def _regrouped(tile: Tile, layout: Layout, shape: Shape) -> Tile:
+    writer().agree(product(shape), layout.size, f"the shape {shape} does not hold the layout's elements")
+    if not is_dense(tile):
+        raise ProgramError(f"the layout {layout} is not row-major, so its axes cannot be regrouped as {shape}")
+    return attrs.evolve(tile, shape=shape, strides=row_major(shape))
+
+
+def _require_within_buffer(tile: Tile) -> None:
+    """As far as that is certain now. Each access is checked again when it is lowered."""
     size = writer().sizes.get(tile.buffer)
     reach = tile.offset + Layout(tile.shape, tuple(maximum(stride, 0) for stride in tile.strides)).cosize
     if size is not None and 0 not in tile.shape and not atoms_of(reach - size) and not is_nonnegative(size - reach):
         raise ProgramError(f"the view reaches {reach} elements into {tile.buffer}, which has {size}")
-    return View(tile)
 
 
 def is_dense(tile: Tile) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -19,6 +19,7 @@ from tilefoundry.ir.tir.memory import Ramp, Tile
 from tilefoundry.ir.tir.procedure import Invoke
 from tilefoundry.ir.types.dim import Atom, Axis, Dim, Symbol, as_dim
 from tilefoundry.ir.types.storage import resolve_storage
+from tilefoundry.parser.tir.units import size_pairs
 from tilefoundry.parser.tir.values import Condition, View, view_of
 from tilefoundry.parser.tir.writer import writer
 from tilefoundry.utils.errors import ProgramError
@@ -28,7 +29,7 @@ from tilefoundry.utils.errors import ProgramError
 class Parameter:
     """The annotation of a parameter that is no tensor. `make` gives its buffer or its integer, from its name."""
 
-    role: str
+    role: Literal["buffer", "constant", "scalar", "task"]
     make: Callable[[str], Any]
 
 
@@ -142,14 +143,10 @@ def invoke(procedure: Any, args: Any, grid: Any = None, block: Any = ()) -> None
     """A call or a launch, on dense tiles, that adds no checks of its own."""
     procedure.require_tensors()
     tiles = tuple(view_of(arg, "an argument").tile for arg in args)
-    pairs = (
-        pair
-        for param, tile in zip(procedure.params, tiles, strict=True)
-        for pair in zip(param.type.shape, tile.shape, strict=True)
-    )
     if [tile.dtype for tile in tiles] != [param.type.dtype for param in procedure.params]:
         raise ProgramError(f"the arguments do not fit {procedure.name}")
-    writer().emit(Invoke(procedure, tiles, tuple(solve_sizes(pairs).items()), grid and to_dims(grid), tuple(block)))
+    sizes = solve_sizes(size_pairs(procedure, tiles))
+    writer().emit(Invoke(procedure, tiles, tuple(sizes.items()), grid and to_dims(grid), tuple(block)))
 
 
 NAMESPACE = SimpleNamespace(

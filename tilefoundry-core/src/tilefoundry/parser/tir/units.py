@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from tilefoundry.ir.core.expr import Var
 from tilefoundry.ir.core.module import Module, ModuleFunction
 from tilefoundry.ir.hir.signature import solve_sizes
 from tilefoundry.ir.structured.form import delinearize, row_major
@@ -14,12 +15,22 @@ from tilefoundry.ir.tir.procedure import PROGRAM_IDS, Invoke, Parallel, Procedur
 from tilefoundry.ir.tir.stmts import Barrier, Sequential
 from tilefoundry.ir.tir.verify import written_by
 from tilefoundry.ir.types.checks import SizeCheck, require
-from tilefoundry.ir.types.dim import Axis, Dim, is_fixed_by_call, is_nonnegative, minimum, substitute, total
+from tilefoundry.ir.types.dim import (
+    LARGEST_SIZE,
+    Axis,
+    Dim,
+    DimVar,
+    is_fixed_by_call,
+    is_nonnegative,
+    minimum,
+    substitute,
+    total,
+)
 from tilefoundry.ir.types.shard import Mesh
 from tilefoundry.ir.types.shard.mesh import coordinates
 from tilefoundry.parser.tir.memory import is_dense
 from tilefoundry.parser.tir.values import Elementwise, View, integer, store
-from tilefoundry.parser.tir.writer import writer
+from tilefoundry.parser.tir.writer import OpenMesh, writer
 from tilefoundry.utils.errors import ProgramError
 
 
@@ -39,7 +50,7 @@ def program_id(axis: int = 0) -> Dim:
 def sync(mesh: Mesh) -> None:
     """Wait for all the units of the innermost open mesh. What they wrote before, they can all read after."""
     own = writer()
-    if not own.meshes or not isinstance(mesh, Mesh) or own.meshes[-1][0] != mesh:
+    if not own.meshes or not isinstance(mesh, Mesh) or own.meshes[-1].mesh != mesh:
         raise ProgramError(f"T.sync waits for the mesh whose block it is directly in, and that is not {mesh!r}")
     own.emit(Barrier())
 
@@ -51,9 +62,8 @@ def each_point(name: str, extent: Dim, mesh: Mesh | None) -> Iterator[Axis]:
     axis = Axis(own.fresh_name(name), extent)
     with own.block() as body:
         own.declare(axis)
-        own.meshes.append(
-            (mesh, mesh.layout(tuple(delinearize(axis, mesh.shape))) + (mesh.offset or 0) if mesh else axis)
-        )
+        unit = mesh.layout(tuple(delinearize(axis, mesh.shape))) + (mesh.offset or 0) if mesh else axis
+        own.meshes.append(OpenMesh(mesh, unit))
         yield axis
         own.meshes.pop()
     own.emit(Parallel(axis, Sequential.of(body), mesh))
@@ -101,7 +111,7 @@ def launch(kernel: Any, *args: Any, grid: Any = 1, block: Any = 1) -> None:
     sizes = tuple(integer(extent, "a grid's size") for extent in extents)
     for size in sizes:
         if not is_nonnegative(size):
-            writer().within(size, 2**62, "the grid's size")
+            writer().within(size, LARGEST_SIZE, "the grid's size")
     invoke(kernel, args, {}, sizes, threads)
 
 
@@ -109,35 +119,56 @@ def invoke(
     callee: Any, args: Sequence[Any], keywords: Any, grid: tuple[Dim, ...] | None = None, block: tuple[int, ...] = ()
 ) -> None:
     """Add a call or a launch. An argument that is not dense goes by way of a copy."""
-    own = writer()
-    callee = (
-        callee.entry_function()
-        if isinstance(callee, Module)
-        else callee.function
-        if isinstance(callee, ModuleFunction)
-        else callee
-    )
+    own, procedure = writer(), _procedure_of(callee)
+    values = procedure.signature.arrange(args, keywords, ProgramError)
+    tiles, staged = [], {}
+    for param, value in zip(procedure.params, values, strict=True):
+        _require_type(value, param, procedure.name)
+        if isinstance(value, View) and is_dense(value.tile):
+            tiles.append(Tile(value.tile.buffer, value.tile.offset, value.shape, row_major(value.shape)))
+        else:
+            tiles.append(own.temporary(param.type.dtype, getattr(value, "shape", ())))
+            store(tiles[-1], value)
+            staged[tiles[-1]] = value
+    call = Invoke(procedure, tuple(tiles), tuple(_checked_sizes(procedure, tiles).items()), grid, block)
+    own.emit(call)
+    changed = written_by(call) if staged else set()
+    for tile, value in staged.items():
+        if tile.buffer in changed:
+            if not isinstance(value, View):
+                raise ProgramError(f"{procedure.name} writes to an argument that is not a tensor in memory")
+            store(value.tile, View(tile))
+
+
+def size_pairs(procedure: Procedure, tiles: Sequence[Tile]) -> Iterator[tuple[Dim, Dim]]:
+    """Each size that it declares, with the one that it is given."""
+    for param, tile in zip(procedure.params, tiles, strict=True):
+        yield from zip(param.type.shape, tile.shape, strict=True)
+
+
+def _procedure_of(callee: Any) -> Procedure:
+    if isinstance(callee, Module):
+        callee = callee.entry_function()
+    elif isinstance(callee, ModuleFunction):
+        callee = callee.function
     if not isinstance(callee, Procedure):
         raise ProgramError(f"a @prim_func can only start another @prim_func, not {callee!r}")
     callee.require_tensors()
-    values = callee.signature.arrange(args, keywords, ProgramError)
-    tiles, staged = [], {}
-    for param, value in zip(callee.params, values, strict=True):
-        if isinstance(value, Elementwise) and (value.dtype, len(value.shape)) != (param.type.dtype, param.type.rank):
-            raise ProgramError(f"{callee.name}: {param.name} is {value}, expected {param.type}")
-        if isinstance(value, View) and is_dense(value.tile):
-            tiles.append(Tile(value.tile.buffer, value.tile.offset, value.shape, row_major(value.shape)))
-            continue
-        if not isinstance(value, Elementwise) and param.type.rank:
-            raise ProgramError(f"{callee.name}: {param.name} is {value!r}, expected {param.type}")
-        tiles.append(own.temporary(param.type.dtype, getattr(value, "shape", ())))
-        store(tiles[-1], value)
-        staged[tiles[-1]] = value
-    pairs = [
-        pair
-        for param, tile in zip(callee.params, tiles, strict=True)
-        for pair in zip(param.type.shape, tile.shape, strict=True)
-    ]
+    return callee
+
+
+def _require_type(value: Any, param: Var, name: str) -> None:
+    """Its sizes are checked later. A number may stand for a scalar."""
+    if isinstance(value, Elementwise):
+        fits = (value.dtype, len(value.shape)) == (param.type.dtype, param.type.rank)
+    else:
+        fits = param.type.rank == 0
+    if not fits:
+        raise ProgramError(f"{name}: {param.name} is {value!r}, expected {param.type}")
+
+
+def _checked_sizes(procedure: Procedure, tiles: Sequence[Tile]) -> dict[DimVar, Dim]:
+    pairs = list(size_pairs(procedure, tiles))
     sizes = solve_sizes(pairs)
     checks = [
         SizeCheck(actual, substitute(declared, sizes), True, "an argument has the wrong size")
@@ -146,15 +177,9 @@ def invoke(
     for var, size in sizes.items():
         outside = f"{var} is outside its range [{var.lo}, {var.hi})"
         checks += [SizeCheck(var.lo, size, False, outside), SizeCheck(size, var.hi - 1, False, outside)]
-    for check in (*checks, *(each.substituted(sizes) for each in callee.checks)):
-        _require(check, callee.name)
-    own.emit(call := Invoke(callee, tuple(tiles), tuple(sizes.items()), grid, block))
-    changed = written_by(call) if staged else set()
-    for tile, value in staged.items():
-        if tile.buffer in changed:
-            if not isinstance(value, View):
-                raise ProgramError(f"{callee.name} writes to an argument that is not a tensor in memory")
-            store(value.tile, View(tile))
+    for check in (*checks, *(each.substituted(sizes) for each in procedure.checks)):
+        _require(check, procedure.name)
+    return sizes
 
 
 def _require(check: SizeCheck, name: str) -> None:
@@ -163,4 +188,4 @@ def _require(check: SizeCheck, name: str) -> None:
     if check.verdict() is not None or is_fixed_by_call(slack):
         require(SizeCheck(check.left, check.right, check.equal, f"{name}: {check.message}"))
     else:
-        writer().within(slack, 1 if check.equal else 2**62, f"{name}: {check.message}; the margin")
+        writer().within(slack, 1 if check.equal else LARGEST_SIZE, f"{name}: {check.message}; the margin")

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import attrs
 
+from tilefoundry.ir.hir.traced import subscripts_of
 from tilefoundry.ir.structured import Scalar, apply, convert, literal, position
 from tilefoundry.ir.structured.kinds import COMPARISONS, kind_named
 from tilefoundry.ir.structured.scalar import Input, Position, nodes_of, replaced
@@ -19,10 +20,9 @@ from tilefoundry.ir.types.conversion import number_array
 from tilefoundry.ir.types.dim import Dim, DimExpr, Symbol, as_dim, ceildiv, highest, maximum, minimum
 from tilefoundry.ir.types.limits import require_rank
 from tilefoundry.ir.types.shard import MeshAxis
+from tilefoundry.ir.types.tensor import Shape
 from tilefoundry.parser.tir.writer import writer
 from tilefoundry.utils.errors import ProgramError
-
-Shape = tuple[Dim, ...]
 
 
 def _operators(kind: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
@@ -93,18 +93,14 @@ class View(Elementwise):
         require_rank(len(self.shape))
 
     def __getitem__(self, key: Any) -> View:
-        items = key if isinstance(key, tuple) else (key,)
-        used = sum(item is not None and item is not Ellipsis for item in items)
-        if used > len(self.shape) or sum(item is Ellipsis for item in items) > 1:
-            raise ProgramError(f"there are too many subscripts for a tensor of rank {len(self.shape)}")
-        items = items if any(item is Ellipsis for item in items) else (*items, ...)
-        rest, axes = [slice(None)] * (len(self.shape) - used), iter(zip(self.shape, self.strides, strict=True))
+        axes = zip(self.shape, self.strides, strict=True)
         offset, kept = self.tile.offset, []
-        for item in [part for each in items for part in (rest if each is Ellipsis else [each])]:
+        for item in subscripts_of(key, len(self.shape)):
             size, stride = (1, 0) if item is None else next(axes)
             start, count, step = (0, 1, 1) if item is None else _subscript(item, size)
             offset += start * stride
-            kept += [(count, stride * step)] * (count is not None)
+            if count is not None:
+                kept.append((count, stride * step))
         shape, strides = zip(*kept, strict=True) if kept else ((), ())
         return View(Tile(self.tile.buffer, offset, shape, strides), is_element=not kept)
 

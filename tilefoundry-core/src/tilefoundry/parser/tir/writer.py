@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilefoundry.ir.structured.form import row_major
 from tilefoundry.ir.tir.builder import StmtBuilder
@@ -23,8 +23,15 @@ from tilefoundry.utils.errors import ProgramError
 _current: ContextVar[Writer | None] = ContextVar("tir_writer", default=None)
 
 
+class OpenMesh(NamedTuple):
+    """A block that runs on many units, and the running one's number. A parallel loop may have no mesh."""
+
+    mesh: Mesh | None
+    unit: Dim
+
+
 class Writer(StmtBuilder):
-    """`hint` is the name that the statement being run assigns to. `meshes` has each open mesh and the unit's number."""
+    """`hint` is the name that the statement being run assigns to."""
 
     def __init__(self) -> None:
         super().__init__(self._unused)
@@ -32,7 +39,7 @@ class Writer(StmtBuilder):
         self.sizes: dict[Buffer, Dim] = {}
         self.weights: set[Buffer] = set()
         self.windows: dict[Dim, Dim] = {}  # the size of each `tile` loop's window, by its start
-        self.meshes: list[tuple[Mesh | None, Dim]] = []
+        self.meshes: list[OpenMesh] = []
         self.hint: str | None = None
         self.count = 0
         self._taken = {str(each) for each in PROGRAM_IDS}

@@ -16,7 +16,7 @@ from tilefoundry.ir.tir.procedure import PROGRAM_IDS, IntrinsicCall, Invoke, Par
 from tilefoundry.ir.tir.stmts import Allocate, CheckIndex, For, If, Let, Sequential, Stmt, While
 from tilefoundry.ir.types import limits
 from tilefoundry.ir.types.checks import collecting_checks
-from tilefoundry.ir.types.dim import Axis, Dim, DimExpr, Symbol, bounds_of, highest, product, substitute
+from tilefoundry.ir.types.dim import LARGEST_SIZE, Axis, Dim, DimExpr, Symbol, bounds_of, highest, product, substitute
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.parser.tir.values import View
 from tilefoundry.parser.tir.writer import Writer, writing
@@ -114,7 +114,7 @@ class Inliner:
             except Exception as error:
                 raise CompileError(f"the lowering of {name} raised {type(error).__name__}: {error}") from error
             body = writer.finish()
-        slacks = ((check.right - check.left, 1 if check.equal else 2**62, check.message) for check in checks)
+        slacks = ((check.right - check.left, 1 if check.equal else LARGEST_SIZE, check.message) for check in checks)
         guards = [
             CheckIndex(Symbol(self.name("margin"), 0, 0), slack, most, False, f"{name}: {why}; the margin")
             for slack, most, why in slacks

@@ -27,7 +27,7 @@ from tilefoundry.ir.tir.stmts import (
 )
 from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Iota, Map, Mma, Reduce
 from tilefoundry.ir.tir.verify import declared_by
-from tilefoundry.ir.types.dim import Axis, Dim, Symbol, is_nonnegative, maximum, minimum, product, total
+from tilefoundry.ir.types.dim import LARGEST_SIZE, Axis, Dim, Symbol, is_nonnegative, maximum, minimum, product, total
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import tiles_of
 from tilefoundry.passes.procedures.barriers import jumps_out, room_for
@@ -140,7 +140,9 @@ class Outliner:
         with unless_empty(builder, tile.shape):
             for end in dict.fromkeys(unproven):
                 builder.emit(
-                    CheckIndex(Symbol(builder.fresh_name("reach"), 0, 2**62), end, size, False, "a view's offset")
+                    CheckIndex(
+                        Symbol(builder.fresh_name("reach"), 0, LARGEST_SIZE), end, size, False, "a view's offset"
+                    )
                 )
 
     def _compute(self, stmt: Stmt, builder: TileBuilder) -> None:
