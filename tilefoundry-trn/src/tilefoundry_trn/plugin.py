@@ -56,8 +56,8 @@ def tilefoundry_register_instructions(registry: Registrar) -> None:
     registry.storage_kind(PSUM)
     for instruction in INSTRUCTIONS:
         registry.instruction(instruction)
-    for statement_type in SELECTORS:
-        registry.selector(TrnTarget, statement_type, SELECTORS[statement_type])
+    for statement_type, select in SELECTORS.items():
+        registry.selector(TrnTarget, statement_type, select)
 
 
 @hookimpl
@@ -70,7 +70,8 @@ def tilefoundry_register_kernels(registry: Registrar) -> None:
 
 @hookimpl
 def tilefoundry_register_emitters(registry: Registrar) -> None:
-    from tilefoundry_trn.codegen.generator import generate, link
+    from tilefoundry_trn.codegen.generator import generate
+    from tilefoundry_trn.codegen.linker import link
     from tilefoundry_trn.codegen.statements import EMITTERS
     from tilefoundry_trn.runtime.executable import NkiExecutable
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 
 from tilefoundry.fusion.regions import AttentionRegion, ContractionRegion, Region
 from tilefoundry.ir.tir.stmts import Allocate
@@ -12,20 +13,21 @@ from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import highest
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import walk_stmts
-from tilefoundry.planning import GemmPlanConstraint, multiplicands, proposals
+from tilefoundry.planning import GemmPlanConstraint, proposals
 from tilefoundry.schedule import AtomFact
 from tilefoundry.schedule.pipeline import Loop, Option, PipelineFacts, Ring, Store, Task
 from tilefoundry.target import Target
 from tilefoundry_trn.engines.core import SLOTS
 from tilefoundry_trn.facts import CoreFacts, cycle_ns
+from tilefoundry_trn.kernels.blocks import SUMS
 from tilefoundry_trn.kernels.family import CoreFamily, Trial, capacities, shallowest
-from tilefoundry_trn.kernels.operands import operand_dtype
+from tilefoundry_trn.kernels.operands import operand_dtype, product_dtype
 from tilefoundry_trn.kernels.profile import LOAD, STORE, SteadyLoop
 from tilefoundry_trn.spec import ENGINES
 from tilefoundry_trn.target import TrnTarget
 
 _MOST_PLANS = 4  # that fit; a family lists its plans from the fastest down
-_MOST_SLOTS = 4
+_MOST_SLOTS = 4  # of a ring
 
 
 def pipeline_facts(target: TrnTarget) -> PipelineFacts:
@@ -62,12 +64,7 @@ def _option(region: Region, trial: Trial) -> Option:
     else:
         tasks, rings = _tasks(steady), []
         for (name, storage), size in _ring_bytes(trial).items():
-            # In program order a load follows the store of an earlier trip, so a slot is as good as held until then.
-            writer, reader = (
-                ("tensor", tasks[-1 - (tasks[-1].name == STORE)].name)
-                if name == "sums"
-                else (tasks[0].name, tasks[-1].name)
-            )
+            writer, reader = _users(name, tasks)
             if writer in steady.trip and steady.trips > 1:
                 depths = range(SLOTS, max(min(_MOST_SLOTS, steady.trips), SLOTS) + 1)
                 rings.append(Ring(name, storage.name, size // SLOTS, depths, writer, (reader,)))
@@ -75,6 +72,14 @@ def _option(region: Region, trial: Trial) -> Option:
         runs = max(round(steady.runs), 1)
         loop = Loop(tasks, tuple(rings), _stores(trial, taken), steady.trips, runs, round(trial.profile.rest))
     return Option(trial.candidate, loop, _atom(region, trial), geometry)
+
+
+def _users(ring: str, tasks: Sequence[Task]) -> tuple[str, str]:
+    """The task that fills a slot of the ring, and the one that frees it."""
+    if ring == SUMS:
+        return "tensor", tasks[-2 if tasks[-1].name == STORE else -1].name
+    # In program order a load follows the store of an earlier trip, so a slot is as good as held until then.
+    return tasks[0].name, tasks[-1].name
 
 
 def _stores(trial: Trial, taken: dict[StorageKind, int]) -> tuple[Store, ...]:
@@ -105,5 +110,5 @@ def _atom(region: Region, trial: Trial) -> AtomFact | None:
     if isinstance(region, AttentionRegion):
         return _atoms(trial.facts)[operand_dtype([region.query, region.key])]
     if isinstance(region, ContractionRegion) and region.accumulator.is_float:
-        return _atoms(trial.facts)[operand_dtype(multiplicands(region))]
+        return _atoms(trial.facts)[product_dtype(region)]
     return None

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from tilefoundry.codegen import Linkable, Linked
+from tilefoundry.codegen import Linkable
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction, TirModule
 from tilefoundry.ir.tir.stmts import Allocate, Stmt
 from tilefoundry.ir.tir.verify import names_in, written_by
+from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Symbol, highest, product
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.utils.errors import CompileError
-from tilefoundry_trn.codegen.interface import INTERFACE_NAME, SOURCE_NAME, Entry, Interface
-from tilefoundry_trn.codegen.printer import Printer
+from tilefoundry_trn.codegen.interface import INTERFACE_NAME, Entry, Interface
+from tilefoundry_trn.codegen.printer import KernelCall, Printer
 from tilefoundry_trn.codegen.pruning import pruned
 from tilefoundry_trn.codegen.statements import FAILURES, dtype_text
 from tilefoundry_trn.codegen.utilities import UTILITIES
@@ -26,23 +27,8 @@ from tilefoundry_trn.tile.memories import PARTITIONS, PSUM, SBUF, held
 from tilefoundry_trn.tile.nodes import RecordFailure
 
 
-@attrs.frozen
-class _Call:
-    """A kernel takes its buffers in `order`, a start for those that are `moved`, and its integers."""
-
-    order: tuple[int, ...]
-    moved: tuple[int, ...]
-    may_fail: bool
-    has_tasks: bool
-
-
 def generate(module: TirModule, target: TrnTarget) -> Linkable:
     return _File(module, target).generate()
-
-
-def link(unit: Linkable, target: TrnTarget) -> Linked:
-    """There is nothing to build: AWS's compiler takes the source at the first call, as the simulator does."""
-    return Linked({SOURCE_NAME: unit.source.encode(), INTERFACE_NAME: unit.headers[INTERFACE_NAME].encode()})
 
 
 def _launches(body: Stmt) -> list[Launch]:
@@ -68,7 +54,7 @@ class _File:
             order = sorted(range(len(kernel.buffers)), key=[each.name for each in kernel.buffers].__getitem__)
             moved = (n for n in order if any(launch.buffers[n].offset != 0 for launch in own))
             has_tasks = any(launch.grid != 1 for launch in own)
-            self.printer.calls[name] = _Call(tuple(order), tuple(moved), bool(_messages(kernel.body)), has_tasks)
+            self.printer.calls[name] = KernelCall(tuple(order), tuple(moved), bool(_messages(kernel.body)), has_tasks)
 
     def generate(self) -> Linkable:
         printer = self.printer
@@ -162,7 +148,7 @@ class _File:
                 "a tensor in sbuf or psum cannot be shared between the trips of a parallel loop or the units of a mesh",
                 fix="allocate it inside the loop, or use range",
             )
-        record = len(self.printer.failures) * 4 * may_fail
+        record = len(self.printer.failures) * DType.f32.bytes * may_fail
         for storage, room in ((SBUF, self.facts.sbuf_bytes - record), (PSUM, self.facts.psum_bytes)):
             if (needed := highest(host.arenas.get(storage, 0)) // PARTITIONS) > room:
                 raise CompileError(

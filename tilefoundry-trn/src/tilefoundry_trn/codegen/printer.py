@@ -21,6 +21,16 @@ from tilefoundry_trn.tile.memories import PARTITIONS, is_on_chip
 from tilefoundry_trn.tile.nodes import Holds
 
 
+@attrs.frozen
+class KernelCall:
+    """A kernel takes its buffers in `order`, a start for those that are `moved`, and its integers."""
+
+    order: tuple[int, ...]
+    moved: tuple[int, ...]
+    may_fail: bool
+    has_tasks: bool
+
+
 class Printer:
     """`fixed` has the integers that are constants here. `registers` are those that the device reads from a tensor."""
 
@@ -32,7 +42,7 @@ class Printer:
         self.starts: dict[Buffer, Atom] = {}  # where its buffers in HBM start, if a caller may say other than 0
         self.failures: dict[str, int] = {}  # each message's column in the record of failed checks
         self.utilities: set[str] = set()  # the functions that the file has to define for itself
-        self.calls: dict[str, Any] = {}  # how each kernel is called
+        self.calls: dict[str, KernelCall] = {}  # by kernel
         self._emitters = current_manager().registry("emitter")
         self._indent = ""
         self._spelled: dict[Atom, Dim] = dict(fixed)

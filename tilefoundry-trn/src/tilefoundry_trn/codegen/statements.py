@@ -12,12 +12,20 @@ from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.prim_function import Launch
 from tilefoundry.ir.tir.stmts import Allocate, Break, CheckIndex, Continue, For, If, Let, Sequential, Stmt, While
 from tilefoundry.ir.tir.verify import declared_by
-from tilefoundry.ir.types.dim import Atom, Min, atoms_of, highest
+from tilefoundry.ir.types.dim import Atom, Dim, Min, atoms_of, highest
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.utils.errors import CompileError
 from tilefoundry_trn.codegen.integers import condition_text
 from tilefoundry_trn.codegen.printer import Printer
-from tilefoundry_trn.tile.memories import NKI_DTYPES, PARTITIONS, PSUM, SBUF, compact, held, is_on_chip, width_of
+from tilefoundry_trn.tile.memories import (
+    NKI_DTYPES,
+    ON_CHIP,
+    PARTITIONS,
+    compact,
+    held,
+    is_on_chip,
+    width_of,
+)
 from tilefoundry_trn.tile.nodes import IndirectCopy, IsaCall, RecordFailure
 
 FAILURES = "failures"
@@ -102,7 +110,7 @@ def _check_index(stmt: CheckIndex, printer: Printer) -> None:
 
 def _allocate(stmt: Allocate, printer: Printer) -> None:
     buffer = stmt.buffer
-    if buffer.storage in (SBUF, PSUM):
+    if buffer.storage in ON_CHIP:
         assert stmt.offset is not None
         width = printer.widths[buffer] = max(highest(width_of(stmt)), 1)
         place = f"{width}, {dtype_text(buffer)}, at={highest(stmt.offset) // PARTITIONS}"
@@ -128,20 +136,16 @@ def _launch(stmt: Launch, printer: Printer) -> None:
 def _isa_call(stmt: IsaCall, printer: Printer) -> None:
     arguments = [f"dst={printer.view(stmt.dst)}"]
     for name, value in zip(stmt.names, stmt.values, strict=True):
-        if stmt.function == "register_store":
-            text = (
-                str(value) if isinstance(value, Atom) and value in printer.registers else _new_register(value, printer)
-            )
-        else:
-            text = printer.value(value)
+        text = _register(value, printer) if stmt.function == "register_store" else printer.value(value)
         if name in stmt.viewed:
             text = text.replace(str(value.buffer), f"{value.buffer}.view(nl.{stmt.view})", 1)
         arguments.append(f"{name}={text}")
     printer.line(f"nisa.{stmt.function}({', '.join(arguments)})")
 
 
-def _new_register(value: Any, printer: Printer) -> str:
-    return f"nisa.register_alloc({printer.integer(value)})"
+def _register(value: Dim, printer: Printer) -> str:
+    """The one that holds the value, or else a new one."""
+    return str(value) if value in printer.registers else f"nisa.register_alloc({printer.integer(value)})"
 
 
 def _indirect_copy(stmt: IndirectCopy, printer: Printer) -> None:

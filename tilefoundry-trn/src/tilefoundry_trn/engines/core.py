@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import attrs
@@ -17,6 +17,7 @@ from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, ceildiv, highest, known_factor, minimum, product
 from tilefoundry.ir.types.storage import StorageKind
+from tilefoundry.planning import Lowering
 from tilefoundry.planning.tiling import TileBuilder, Window
 from tilefoundry_trn import tile as instructions
 from tilefoundry_trn.facts import CoreFacts
@@ -113,10 +114,23 @@ class Core:
         with self.builder.loop(hint, ceildiv(within.size, size)) as index:
             yield self.block(within, index, size)
 
+    @contextmanager
+    def points(self, hint: str, axes: Iterable[Axis]) -> Iterator[dict[Axis, Dim]]:
+        """A loop for each axis, the first outermost."""
+        with ExitStack() as stack:
+            yield {axis: stack.enter_context(self.builder.loop(hint, axis.extent)) for axis in axes}
+
     def in_hbm(self, hint: str, dtype: DType, axes: Sequence[Axis]) -> Load:
         """A dense temporary, as its element at `axes`."""
         room = [max(highest(axis.extent), 1) for axis in axes]
         return self.builder.scratch(hint, dtype, product(room))[linearize(indices_of(axes), row_major(room))]
+
+
+@contextmanager
+def core_kernel(lowering: Lowering, load_slots: int = SLOTS) -> Iterator[Core]:
+    """A kernel of one task."""
+    with lowering.kernel([], 0) as (builder, _):
+        yield Core(builder, lowering.target.as_facts(CoreFacts), load_slots)
 
 
 @attrs.frozen

@@ -7,7 +7,6 @@ a last resort, there is one of those for each point of the irregular free axes.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
 
 import attrs
 
@@ -89,8 +88,7 @@ class Transfers:
         far = Tile(access.source, 0, shape, (1, *(strides or [1])))
         starts = select(self.translation.holds(hiding), self.translation.index(start, masks), -1)
         found = self.evaluation.in_sbuf(cast(starts, DType.i32))
-        with ExitStack() as stack:
-            point = {axis: stack.enter_context(core.builder.loop("column", axis.extent)) for axis in irregular}
+        with core.points("column", irregular) as point:
             own = attrs.evolve(near, offset=substitute(place, point))
             column_of_starts = attrs.evolve(space.along(found, ()), offset=substitute(space.column(found), point))
             operands = (instructions.SCATTER, far, own) if is_store else (instructions.GATHER, own, far)

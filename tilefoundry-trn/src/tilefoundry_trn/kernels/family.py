@@ -5,18 +5,13 @@ from __future__ import annotations
 import abc
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import attrs
 
-from tilefoundry.fusion.regions import Region
-from tilefoundry.ir.structured.access import atoms_in, substituted
-from tilefoundry.ir.structured.scalar import Loaded
-from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.prim_function import PrimFunction
 from tilefoundry.ir.tir.stmts import Stmt
-from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Atom, Axis, Dim, Symbol, atoms_of, highest, maximum, minimum
+from tilefoundry.ir.types.dim import Dim, highest
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import (
     Candidate,
@@ -33,14 +28,13 @@ from tilefoundry.planning.allocation import place_buffers
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
 from tilefoundry.utils.errors import CompileError
-from tilefoundry_trn import tile as instructions
-from tilefoundry_trn.engines.core import SLOTS, Core
+from tilefoundry_trn.engines.core import SLOTS, Core, core_kernel
 from tilefoundry_trn.facts import CoreFacts
 from tilefoundry_trn.kernels.profile import Profile, profile
+from tilefoundry_trn.kernels.registers import with_registers_read
 from tilefoundry_trn.kernels.streaming import LOADED
 from tilefoundry_trn.tile.memories import PARTITIONS, PSUM, SBUF
 
-_T = TypeVar("_T")
 # The columns of a tile, from the widest down. At 2,048 a DMA is near its peak and an instruction's start is lost in it.
 TILE_COLUMNS = (2048, 512, 128, 16)
 _FAILURE_BYTES = 1024  # of each partition, for the record of failed checks
@@ -103,8 +97,7 @@ class CoreFamily(KernelFamily):
         )
 
     def lower(self, region: Any, plan: Any, lowering: Lowering) -> None:
-        with lowering.kernel([], 0) as (builder, _):
-            core = Core(builder, lowering.target.as_facts(CoreFacts), plan.depths.get(LOADED, SLOTS))
+        with core_kernel(lowering, plan.depths.get(LOADED, SLOTS)) as core:
             self.write(core, with_registers_read(core, region), plan)
 
 
@@ -133,39 +126,3 @@ class Trial:
     def candidate(self) -> Candidate:
         memory = MemoryUse(*(highest(self.kernels[-1].arenas.get(storage, 0)) for storage in (SBUF, StorageKind.GMEM)))
         return Candidate(self.family, self.plan, PlanMetrics(CostEstimate(self.profile.cycles), memory))
-
-
-def is_in_register(atom: Atom) -> bool:
-    """Whether it is the count of a loop that comes from a tensor, or the index of such a loop."""
-    return any(map(is_in_register, atoms_of(atom.extent))) if isinstance(atom, Axis) else isinstance(atom, Symbol)
-
-
-def with_registers_read(core: Core, record: _T) -> _T:
-    """A register cannot enter an offset, so each is stored, and then looked up as an index in a tensor would be."""
-    registers = sorted(filter(is_in_register, atoms_in(record)), key=str)
-    if isinstance(record, Region) and not set(registers).isdisjoint(_own_axes(record)):
-        raise CompileError(
-            "on Trainium a tensor's size cannot depend on a loop whose count comes from a tensor",
-            fix="work on the largest size, and mask with tf.where",
-        )
-    looked_up: dict[Atom, Dim] = {}
-    for atom in registers:
-        staged, kept = core.on_chip("register", DType.i32).tile(1), core.in_hbm("register", DType.i32, [])
-        core.emit(instructions.READ_REGISTER, staged, atom)
-        core.emit(instructions.STORE, Tile(kept.source, 0, (1, 1), (1, 1)), staged)
-        looked_up[atom] = within(Loaded(kept), *atom.bounds)
-    return substituted(record, looked_up)
-
-
-def within(index: Loaded, low: int, high: int) -> Dim:
-    """An index that is known to lie in a range, in a form whose bounds say so."""
-    return minimum(maximum(index, low), high)
-
-
-def _own_axes(region: Region) -> list[Axis]:
-    """The axes that the region itself runs over, as against those of the loops around it."""
-    parts = [region, *getattr(region, "stages", ()), *getattr(region, "products", ())]
-    fields = (value for part in parts for name, value in attrs.asdict(part, recurse=False).items() if name != "visible")
-    return [
-        each for value in fields for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Axis)
-    ]

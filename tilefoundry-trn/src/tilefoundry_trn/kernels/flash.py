@@ -51,6 +51,14 @@ class FlashPlan(AttentionPlan):
 
 
 @attrs.frozen
+class FlashDtypes:
+    """What the two products multiply in: that of the queries and the `keys`, and that of the weights and `values`."""
+
+    keys: DType
+    values: DType
+
+
+@attrs.frozen
 class _Step:
     """`keys` has only those that some of its rows can see, and may be empty. `region` is at the step's head.
 
@@ -75,15 +83,13 @@ class Flash:
         core: Core,
         region: AttentionRegion,
         plan: FlashPlan,
-        dtypes: tuple[DType, DType],
+        dtypes: FlashDtypes,
         width: Window,
         heads: Dim,
     ) -> None:
         self.core, self.builder, self.region, self.plan, self.width = core, core.builder, region, plan, width
-        self.tiles, self.blocks = (
-            ceildiv(region.queries.extent, PARTITIONS),
-            maximum(ceildiv(region.keys.extent, plan.key_block), 1),
-        )
+        self.tiles = ceildiv(region.queries.extent, PARTITIONS)
+        self.blocks = maximum(ceildiv(region.keys.extent, plan.key_block), 1)
         self.per_batch, batches = heads * self.tiles * self.blocks, product(axis.extent for axis in region.batch)
         self.count = batches * self.per_batch
         self.key_slots = min(highest(batches if plan.keeps_keys else self.count), SLOTS)
@@ -92,16 +98,16 @@ class Flash:
         self.scale = scale_of(region.score)
         depth, wide, bank = max(highest(region.depth.extent), 1), highest(width.size), core.facts.matmul_columns
         held = highest(region.keys.extent) if plan.keeps_keys else plan.key_block
-        self.query = Panel.of(core, "query", dtypes[0], depth, self.query_tiles * PARTITIONS, SLOTS)
-        self.key = Panel.of(core, "key", dtypes[0], depth, held, self.key_slots)
-        self.value = Panel.of(core, "value", dtypes[1], held, wide, self.key_slots)
+        self.query = Panel.of(core, "query", dtypes.keys, depth, self.query_tiles * PARTITIONS, SLOTS)
+        self.key = Panel.of(core, "key", dtypes.keys, depth, held, self.key_slots)
+        self.value = Panel.of(core, "value", dtypes.values, held, wide, self.key_slots)
         self.chunk_room = -(-plan.key_chunk // bank) * bank
         self.products = core.on_chip("products", DType.f32, SLOTS * self.chunk_room, PSUM)
-        self.turned = core.on_chip("turned", dtypes[1], SLOTS * self.chunk_room, PSUM)
+        self.turned = core.on_chip("turned", dtypes.values, SLOTS * self.chunk_room, PSUM)
         self.sums = core.on_chip("sums", DType.f32, SLOTS * bank, PSUM)
         self.scores = core.on_chip("scores", DType.f32, SLOTS * plan.key_block)
-        self.weights = core.on_chip("weights", dtypes[1], SLOTS * plan.key_block)
-        self.stationary = core.on_chip("stationary", dtypes[1], SLOTS * self.chunk_room)
+        self.weights = core.on_chip("weights", dtypes.values, SLOTS * plan.key_block)
+        self.stationary = core.on_chip("stationary", dtypes.values, SLOTS * self.chunk_room)
         # Where the mask's edge crosses a chunk, the keys beyond it get a maximum of their own.
         self.peaks = core.on_chip("peaks", DType.f32, SLOTS * self.chunks * (1 if region.visible is None else 2))
         self.masses = core.on_chip("masses", DType.f32, SLOTS * self.chunks)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 
 import attrs
 
@@ -22,7 +21,7 @@ from tilefoundry_trn.engines.frame import Frame
 from tilefoundry_trn.facts import CoreFacts
 from tilefoundry_trn.kernels.family import TILE_COLUMNS, CoreFamily, StreamPlan
 from tilefoundry_trn.kernels.regularity import conditions_in, involved, irregular_axes, is_cut
-from tilefoundry_trn.kernels.streaming import free_blocks, streamed
+from tilefoundry_trn.kernels.streaming import free_blocks, is_always_empty, streamed
 
 _WIDEST = 4096  # columns; a map is bound by its DMAs, each of which pays a start
 _LONGEST_TAPS = 16  # an axis this short runs as a loop if that untangles a guard, as a filter's taps do
@@ -54,8 +53,7 @@ class ScatterFamily(CoreFamily):
     kind = RegionKind.SCATTER
 
     def write(self, core: Core, region: ScatterRegion, plan: StreamPlan) -> None:
-        with ExitStack() as stack:
-            point = {axis: stack.enter_context(core.builder.loop("entry", axis.extent)) for axis in region.ordered}
+        with core.points("entry", region.ordered) as point:
             work = Assignment(region.target, apply(region.combiner.value, region.target, region.body))
             write_map(core, [axis for axis in region.axes if axis not in point], substituted(work, point), plan.columns)
 
@@ -69,7 +67,7 @@ def stored(core: Core, axes: Sequence[Axis], value: Scalar, dtype: DType, column
 
 
 def write_map(core: Core, axes: Sequence[Axis], work: Assignment, columns: int) -> None:
-    if any(highest(axis.extent) <= 0 for axis in axes):
+    if is_always_empty(axes):
         return
     fresh = [Axis(core.builder.fresh_name("axis"), axis.extent) for axis in axes]
     axes, work = merge_axes(*split_axes(fresh, substituted(work, dict(zip(axes, indices_of(fresh), strict=True)))))

@@ -12,6 +12,7 @@ from tilefoundry.ir.structured.scalar import Load, may_round_to, unconverted
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, highest
+from tilefoundry.planning import ContractionRegion, multiplicands
 from tilefoundry.planning.tiling import Window
 from tilefoundry_trn.engines.core import Core, Resident
 from tilefoundry_trn.engines.frame import Frame
@@ -29,6 +30,10 @@ def operand_dtype(values: Iterable[Scalar]) -> DType:
     if all(any(may_round_to(value, dtype) for dtype in _EXACT_IN_BF16) for value in own):
         return DType.bf16
     return DType.f16 if all(may_round_to(value, DType.f16) for value in own) else DType.f32
+
+
+def product_dtype(region: ContractionRegion) -> DType:
+    return operand_dtype(multiplicands(region))
 
 
 def plain(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 
@@ -13,16 +13,19 @@ from tilefoundry.ir.tile import TensorCall
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import For, If, Let, Stmt
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Dim, evaluate_dim, highest
+from tilefoundry.ir.types.dim import Atom, Axis, Dim, evaluate_dim, highest
 from tilefoundry_trn.engines.core import OVERLAPPED
 from tilefoundry_trn.facts import CoreFacts
-from tilefoundry_trn.tile.memories import PSUM, SBUF
+from tilefoundry_trn.tile.memories import ON_CHIP, PSUM
 
 LOAD, STORE = "load", "store"  # both are the DMA engines' work
 _EDGE = 4  # trips at each end of an overlapped loop, in which it fills and drains
 _EXPOSED = 0.25  # of the other engines' time, outside an overlapped loop
 _ON_GPSIMD = ("iota", "affine_select", "partition_reduce")
 _TWO_TILES = ("tensor_tensor", "scalar_tensor_tensor", "copy_predicated", "scan")
+
+
+_Busy: TypeAlias = defaultdict[str, float]  # cycles, by engine
 
 
 @attrs.frozen
@@ -52,7 +55,7 @@ class Profile:
 
 def profile(body: Stmt, facts: CoreFacts) -> Profile:
     walk = _Walk(facts)
-    outside: Any = Counter()
+    outside: _Busy = defaultdict(float)
     walk.add(body, 1, outside, inside=False)
     loops = sorted(walk.loops(), key=lambda each: each.cycles)
     longest = _longest(outside)
@@ -74,20 +77,28 @@ def _samples(count: int, edge: int) -> Iterator[tuple[int, int]]:
     yield from ((trip, 1) for trip in range(count - edge, count))
 
 
+@attrs.define
+class _Totals:
+    """Of one overlapped loop, over all of its runs."""
+
+    busy: _Busy = attrs.Factory(lambda: defaultdict(float))
+    runs: float = 0
+    trips: float = 0
+
+
 class _Walk:
     def __init__(self, facts: CoreFacts) -> None:
         self.facts, self.once = facts, 0.0
-        self.values: dict[Any, int] = {}
-        self._totals: dict[Any, tuple[Any, list[float]]] = {}
+        self.values: dict[Atom, int] = {}
+        self._totals: dict[Axis, _Totals] = {}
 
     def loops(self) -> Iterator[SteadyLoop]:
-        for busy, (runs, trips) in self._totals.values():
-            if trips:
-                yield SteadyLoop(
-                    {name: cycles / trips for name, cycles in busy.items()}, max(round(trips / runs), 1), runs
-                )
+        for each in self._totals.values():
+            if each.trips:
+                trip = {name: cycles / each.trips for name, cycles in each.busy.items()}
+                yield SteadyLoop(trip, max(round(each.trips / each.runs), 1), each.runs)
 
-    def add(self, stmt: Stmt, times: float, busy: Any, inside: bool) -> None:
+    def add(self, stmt: Stmt, times: float, busy: _Busy, inside: bool) -> None:
         match stmt:
             case TensorCall():
                 engine, cycles = self._cost(stmt)
@@ -108,21 +119,24 @@ class _Walk:
 
     def _add_overlapped(self, loop: For, times: float) -> None:
         """What its first trip loads beyond the usual, such as a block of weights, is waited for."""
-        busy, counts = self._totals.setdefault(loop.axis, (Counter(), [0, 0]))
-        sampled: list[tuple[Any, int]] = []
+        totals = self._totals.setdefault(loop.axis, _Totals())
+        trips: list[_Busy] = []
+        counts: list[int] = []
         for trip, count in _samples(self._value(loop.axis.extent), _EDGE):
             self.values[loop.axis] = trip
-            sampled.append((Counter(), count))
-            self.add(loop.body, 1, sampled[-1][0], inside=True)
-        if len(sampled) > 1 and (more := sampled[0][0][LOAD] - sampled[1][0][LOAD]) > 0:
-            sampled[0][0][LOAD] -= more
+            trips.append(defaultdict(float))
+            counts.append(count)
+            self.add(loop.body, 1, trips[-1], inside=True)
+        if len(trips) > 1 and (more := trips[0].get(LOAD, 0) - trips[1].get(LOAD, 0)) > 0:
+            trips[0][LOAD] -= more
             self.once += times * more
+        sampled = list(zip(trips, counts, strict=True))
         for own, count in sampled:
-            busy.update({name: cycles * count * times for name, cycles in own.items()})
-        counts[0] += times
-        counts[1] += times * max(
-            (sum(count for own, count in sampled if own[name]) for name in busy if name != LOAD), default=0
-        )
+            for name, cycles in own.items():
+                totals.busy[name] += cycles * count * times
+        working = (sum(count for own, count in sampled if own.get(name)) for name in totals.busy if name != LOAD)
+        totals.runs += times
+        totals.trips += times * max(working, default=0)
 
     def _value(self, dim: Dim) -> int:
         """What comes from outside the kernel, such as the index of a loop around it, is taken at its highest."""
@@ -134,7 +148,7 @@ class _Walk:
     def _cost(self, call: TensorCall) -> tuple[str, float]:
         facts, name, constants = self.facts, call.name.rpartition(".")[2], self.facts.cycles
         tiles = [each for each in call.operands if isinstance(each, Tile)]
-        near = next((each for each in tiles if each.buffer.storage in (SBUF, PSUM)), tiles[0])
+        near = next((each for each in tiles if each.buffer.storage in ON_CHIP), tiles[0])
         partitions, columns = self._value(near.shape[0]), max(self._columns(each) for each in tiles[:3])
         if name in ("load", "load_transposed", "gather", "store", "scatter"):
             share = -(-partitions // facts.dma_partitions) * facts.dma_partitions / facts.partitions
@@ -142,9 +156,8 @@ class _Walk:
             return STORE if name in ("store", "scatter") else LOAD, facts.dma_start + moving
         if name in ("matmul", "transpose"):
             is_slow = name == "matmul" and tiles[1].dtype is DType.f32 and not facts.tf32
-            return "tensor", max(min(constants["minimum"], partitions), self._columns(near)) * (
-                facts.f32_matmul_factor if is_slow else 1
-            )
+            cycles = max(min(constants["minimum"], partitions), self._columns(near))
+            return "tensor", cycles * (facts.f32_matmul_factor if is_slow else 1)
         if name in _ON_GPSIMD or (name == "tensor_tensor" and near.dtype is DType.i32):
             passes = constants["two_tile_factor"] if name in _TWO_TILES else 1
             return "gpsimd", (constants["gpsimd_start"] + passes * columns) * facts.slowness["gpsimd"]

@@ -25,12 +25,12 @@ from tilefoundry_trn.kernels.family import TILE_COLUMNS, CoreFamily, StreamPlan
 from tilefoundry_trn.kernels.map import stored
 from tilefoundry_trn.kernels.regularity import stays_irregular
 from tilefoundry_trn.kernels.stages import Repeat, StagePlan, row_blocks, spreads_well, write_rows
-from tilefoundry_trn.kernels.streaming import streamed
+from tilefoundry_trn.kernels.streaming import is_always_empty, streamed
 
 _WIDEST_RESIDENT = 16384  # columns; an engine's strides reach twice that
 
 
-def stage_plans(rows: Sequence[Axis], length: int) -> Iterator[StagePlan]:
+def _stage_plans(rows: Sequence[Axis], length: int) -> Iterator[StagePlan]:
     """A whole row at once if it fits, then in tiles while it stays in SBUF, and then by way of HBM."""
     if spreads_well(rows, length):
         yield from (StagePlan(columns, 0, spreads=True) for columns in TILE_COLUMNS)
@@ -39,7 +39,7 @@ def stage_plans(rows: Sequence[Axis], length: int) -> Iterator[StagePlan]:
     yield from (StagePlan(columns, columns) for columns in TILE_COLUMNS)
 
 
-def with_plain_operands(
+def _with_plain_operands(
     core: Core, rows: Sequence[Axis], axes: Sequence[Axis], body: Scalar, operands: Sequence[Buffer], columns: int
 ) -> Scalar:
     """Operands that are irregular along the free `axes` are first gathered into HBM, where a map has a free hand."""
@@ -58,13 +58,13 @@ class RowFamily(CoreFamily):
 
     def plans(self, region: RowRegion, facts: CoreFacts) -> Iterator[StagePlan]:
         lengths = (math.prod(highest(axis.extent) for axis in stage.axes) for stage in region.stages)
-        return stage_plans(region.rows, max(lengths))
+        return _stage_plans(region.rows, max(lengths))
 
     def write(self, core: Core, region: RowRegion, plan: StagePlan) -> None:
         written = {stage.target.source for stage in region.stages}
         inputs = [each for each in region.operands if each not in written]
         stages = tuple(
-            attrs.evolve(each, body=with_plain_operands(core, region.rows, each.axes, each.body, inputs, plan.columns))
+            attrs.evolve(each, body=_with_plain_operands(core, region.rows, each.axes, each.body, inputs, plan.columns))
             for each in region.stages
         )
         write_rows(core, region.rows, stages, dict(region.locals), plan)
@@ -75,9 +75,9 @@ class ScanFamily(CoreFamily):
 
     def write(self, core: Core, region: ScanRegion, plan: StreamPlan) -> None:
         along, dtype = region.along, region.target.dtype.compute
-        if any(highest(axis.extent) <= 0 for axis in (*region.rows, along)):
+        if is_always_empty((*region.rows, along)):
             return
-        body = with_plain_operands(core, region.rows, [along], region.body, region.operands, plan.columns)
+        body = _with_plain_operands(core, region.rows, [along], region.body, region.operands, plan.columns)
         blocks, (target, body) = row_blocks(core, region.rows, (region.target, body))
         with streamed(core, blocks, [body], [along], plan.columns) as (rows, loaded):
             carry = core.on_chip("carry", dtype if dtype.is_float else DType.i32)[0]
@@ -97,7 +97,7 @@ class TopKFamily(CoreFamily):
     kind = RegionKind.TOP_K
 
     def plans(self, region: TopKRegion, facts: CoreFacts) -> Iterator[StagePlan]:
-        return stage_plans(region.rows, highest(region.candidates.extent))
+        return _stage_plans(region.rows, highest(region.candidates.extent))
 
     def write(self, core: Core, region: TopKRegion, plan: StagePlan) -> None:
         candidates, places = region.candidates, region.places
@@ -112,7 +112,7 @@ class TopKFamily(CoreFamily):
 
         major, minor = local("major", DType.f32, candidates), local("minor", DType.f32, candidates)
         top, best, winner = local("top", DType.f32), local("best", DType.f32), local("winner", DType.i32)
-        body = with_plain_operands(core, region.rows, [candidates], region.body, region.operands, plan.columns)
+        body = _with_plain_operands(core, region.rows, [candidates], region.body, region.operands, plan.columns)
         own, taken = position(indices_of([candidates])[0], DType.i32), literal(-math.inf, DType.f32)
         leads = apply("cmp_eq", major, top)
         wins = apply("logical_and", leads, apply("cmp_eq", minor, best))

@@ -15,10 +15,9 @@ from tilefoundry.planning import Candidate, Refusal, SequentialPlan, SizeRange
 from tilefoundry.planning.general.sequential import GeneralSequential
 from tilefoundry.planning.lowering import Lowering, RunStep
 from tilefoundry.target import Target
-from tilefoundry_trn.engines.core import Core
-from tilefoundry_trn.facts import CoreFacts
-from tilefoundry_trn.kernels.family import is_in_register, with_registers_read
+from tilefoundry_trn.engines.core import core_kernel
 from tilefoundry_trn.kernels.map import Assignment, write_map
+from tilefoundry_trn.kernels.registers import is_in_register, with_registers_read
 
 
 class DeviceLoopFamily(GeneralSequential):
@@ -36,8 +35,7 @@ class DeviceLoopFamily(GeneralSequential):
         if region.count is not None:
             lowering.host.emit(Let(region.count, Tile(region.operands[0], 0)))
             extent = substitute(extent, {region.count: Loaded(region.operands[0][0])})
-        with lowering.kernel([], 0) as (builder, _):
-            core = Core(builder, lowering.target.as_facts(CoreFacts))
+        with core_kernel(lowering) as core:
             trips = with_registers_read(core, position(maximum(extent, 0)))
             write_map(core, [], Assignment(kept[0], trips), 1)
         count = Symbol(f"{axis}_count", 0, max(highest(axis.extent), 0))

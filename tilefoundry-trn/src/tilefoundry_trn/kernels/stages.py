@@ -27,7 +27,7 @@ from tilefoundry_trn.engines.core import Core, Resident
 from tilefoundry_trn.engines.frame import Frame
 from tilefoundry_trn.kernels.map import Assignment, write_map
 from tilefoundry_trn.kernels.regularity import involved
-from tilefoundry_trn.kernels.streaming import LOADED, free_blocks, plain_loads, streamed
+from tilefoundry_trn.kernels.streaming import LOADED, free_blocks, is_always_empty, plain_loads, streamed
 
 _T = TypeVar("_T")
 _MOST_SPREAD_ROWS = 32
@@ -64,7 +64,7 @@ def spreads_well(rows: Sequence[Axis], length: int) -> bool:
 def write_rows(
     core: Core, rows: Sequence[Axis], steps: tuple[Step, ...], locals_: Mapping[Buffer, Dim], plan: StagePlan
 ) -> None:
-    if any(highest(axis.extent) <= 0 for axis in rows):
+    if is_always_empty(rows):
         return
     if plan.spreads:
         homes = {buffer: _in_hbm(core, buffer, size, rows) for buffer, size in locals_.items()}
@@ -146,11 +146,9 @@ def _run(core: Core, rows: Windows, steps: Sequence[Step], columns: int) -> None
 
 def _sums(later: Step, stage: Stage) -> bool:
     """Whether `later` only adds up what `stage` keeps on the chip, which an activation does for free."""
-    if not isinstance(later, Stage) or (later.axes, later.body, later.combiner) != (
-        stage.axes,
-        stage.target,
-        Combiner.SUM,
-    ):
+    if not isinstance(later, Stage) or later.combiner is not Combiner.SUM:
+        return False
+    if (later.axes, later.body) != (stage.axes, stage.target):
         return False
     is_kept = isinstance(stage.target.source, Resident) and isinstance(later.target.source, Resident)
     return (
@@ -185,8 +183,7 @@ def _run_spread(core: Core, rows: Sequence[Axis], steps: Sequence[Step], columns
         elif step.combiner is None:
             write_map(core, [*rows, *step.axes], Assignment(step.target, step.body), columns)
         else:
-            with ExitStack() as stack:
-                point = {axis: stack.enter_context(core.builder.loop("row", axis.extent)) for axis in rows}
+            with core.points("row", rows) as point:
                 _reduce_across(core, substituted(step, point), columns)
 
 

@@ -28,7 +28,7 @@ from tilefoundry_trn.kernels.gemm import GemmFamily
 from tilefoundry_trn.kernels.map import MapFamily
 from tilefoundry_trn.kernels.row import RowFamily
 from tilefoundry_trn.tile.control import steered_by_data
-from tilefoundry_trn.tile.memories import PSUM, SBUF, allocation, is_on_chip, width_of
+from tilefoundry_trn.tile.memories import ON_CHIP, allocation, is_on_chip, width_of
 
 Namer = Callable[[str], str]
 
@@ -98,7 +98,7 @@ def _as_region(describe: Callable[[Any, Namer], tuple[CoreFamily, Any]]) -> Call
 
 
 def _align(stmt: Allocate, target: Target, fresh_name: Namer) -> Stmt | None:
-    is_partitioned = stmt.buffer.storage in (SBUF, PSUM)
+    is_partitioned = stmt.buffer.storage in ON_CHIP
     return allocation(stmt.buffer, width_of(stmt), target.as_facts(CoreFacts)) if is_partitioned else None
 
 

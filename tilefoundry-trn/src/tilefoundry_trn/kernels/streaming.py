@@ -24,7 +24,7 @@ from tilefoundry_trn.tile.contracts import PATTERN_AXES
 LOADED = "loaded"  # the name of the rings that `streamed` fills
 
 
-def trip_at(builder: TileBuilder, trip: Dim, count: Dim) -> Dim:
+def _trip_at(builder: TileBuilder, trip: Dim, count: Dim) -> Dim:
     return builder.let("trip", trip, (0, max(highest(count) - 1, 0)))
 
 
@@ -38,9 +38,13 @@ def fetching_ahead(core: Core, count: Dim, fetch: Callable[[Dim], None], slots: 
     builder, lead = core.builder, slots - 1
     with core.overlapped_loop(count + lead) as step:
         with builder.when(count - 1 - step):
-            fetch(trip_at(builder, step, count))
+            fetch(_trip_at(builder, step, count))
         with builder.when(step - lead):
-            yield trip_at(builder, step - lead, count)
+            yield _trip_at(builder, step - lead, count)
+
+
+def is_always_empty(axes: Iterable[Axis]) -> bool:
+    return any(highest(axis.extent) <= 0 for axis in axes)
 
 
 @contextmanager
@@ -51,7 +55,7 @@ def unless_empty(builder: TileBuilder, axes: Iterable[Axis]) -> Iterator[None]:
         yield
 
 
-def windows_at(core: Core, blocks: Mapping[Axis, int], trip: Dim) -> dict[Axis, Window]:
+def _windows_at(core: Core, blocks: Mapping[Axis, int], trip: Dim) -> dict[Axis, Window]:
     """The trips run through the blocks in row-major order."""
     counts = [ceildiv(axis.extent, size) for axis, size in blocks.items()]
     windows = {}
@@ -132,13 +136,13 @@ def streamed(
 
         def fetch(trip: Dim) -> None:
             if later := [ring for ring in rings if ring.slots > 1]:
-                windows = windows_at(core, blocks, trip) | whole
+                windows = _windows_at(core, blocks, trip) | whole
                 for ring in later:
                     ring.fill(core, windows, trip)
 
         has_rings = any(ring.slots > 1 for ring in rings)
         with fetching_ahead(core, count, fetch, slots) if has_rings else core.overlapped_loop(count) as trip:
-            windows = windows_at(core, blocks, trip)
+            windows = _windows_at(core, blocks, trip)
             yield windows, {ring.load: ring.element(windows | whole, trip) for ring in rings}
 
 

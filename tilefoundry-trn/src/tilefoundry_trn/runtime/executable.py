@@ -88,10 +88,8 @@ class NkiExecutable:
         entry = self._interface.entries[host.name]
         if not entry.returns:
             return None
-        given = [
-            _as_held(arrays[n], host.buffers[n]).copy() if n in entry.returns else _as_held(arrays[n], host.buffers[n])
-            for n in entry.takes
-        ]
+        taken = {number: _as_held(arrays[number], host.buffers[number]) for number in entry.takes}
+        given = [array.copy() if number in entry.returns else array for number, array in taken.items()]
         try:
             returned = self._kernel(host.name)(*given)
         except AssertionError as error:
@@ -103,9 +101,8 @@ class NkiExecutable:
             raise IndexRangeError(self._interface.messages[failed[0]])
         for number, result in zip(entry.returns, results, strict=True):
             target = arrays[number]
-            target[...] = (result if host.buffers[number].dtype is DType.i64 else result.view(target.dtype)).reshape(
-                target.shape
-            )
+            values = result if host.buffers[number].dtype is DType.i64 else result.view(target.dtype)
+            target[...] = values.reshape(target.shape)
         return self._kernel(host.name)
 
 

@@ -12,7 +12,7 @@ from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, highest, product
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.utils.errors import suggest
-from tilefoundry_trn.tile.memories import NKI_DTYPES, PARTITIONS, PSUM, SBUF, compact, is_on_chip
+from tilefoundry_trn.tile.memories import NKI_DTYPES, ON_CHIP, PARTITIONS, PSUM, compact, is_on_chip
 from tilefoundry_trn.tile.nodes import THREAD_SCOPE
 
 REDUCTIONS = ("add", "multiply", "maximum", "minimum")
@@ -23,7 +23,6 @@ ACTIVATIONS = (
     *("copy", "square", "abs", "sign", "relu", "sigmoid", "tanh", "exp", "erf", "gelu", "gelu_apprx_tanh", "silu"),
     *("softplus", "mish", "log", "sqrt", "rsqrt", "reciprocal", "sin", "arctan"),
 )
-ON_CHIP = (SBUF, PSUM)
 # The free axes of an operand. An instruction with many operands has room only for short patterns.
 PATTERN_AXES, SHORT_PATTERN_AXES = 3, 2
 DST = Operand("dst", "write")
@@ -82,7 +81,7 @@ def not_in_hbm(call: Any, name: str) -> str | None:
     return f"{name} must be in HBM, and is in {tile.buffer.storage}" if is_on_chip(tile) else None
 
 
-def unlike_dst(call: Any, *names: str) -> str | None:
+def _unlike_dst(call: Any, *names: str) -> str | None:
     """The named tiles must have the partitions of `dst`, and as many elements in each."""
     for name in names:
         tile = getattr(call, name)
@@ -94,7 +93,7 @@ def unlike_dst(call: Any, *names: str) -> str | None:
 def not_elementwise(
     call: Any, *names: str, storages: Collection[StorageKind] = ON_CHIP, axes: int = PATTERN_AXES
 ) -> str | None:
-    if problem := misplaced(call, storages, "dst", *names) or unlike_dst(call, *names):
+    if problem := misplaced(call, storages, "dst", *names) or _unlike_dst(call, *names):
         return problem
     tiles = {name: getattr(call, name) for name in ("dst", *names)}
     deep = [name for name, tile in tiles.items() if isinstance(tile, Tile) and len(compact(tile).shape) > 1 + axes]

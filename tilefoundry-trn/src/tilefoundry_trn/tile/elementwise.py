@@ -16,7 +16,6 @@ from tilefoundry_trn.tile.contracts import (
     ARITHMETIC,
     BITWISE,
     DST,
-    ON_CHIP,
     SHORT_PATTERN_AXES,
     as_stored,
     both_in_psum,
@@ -32,7 +31,7 @@ from tilefoundry_trn.tile.contracts import (
     unknown,
     unsuited,
 )
-from tilefoundry_trn.tile.memories import NKI_DTYPES, SBUF
+from tilefoundry_trn.tile.memories import NKI_DTYPES, ON_CHIP, SBUF
 from tilefoundry_trn.tile.nodes import IsaCall, isa_call
 
 _RAMP = tuple(Operand(name, "scalar") for name in ("offset", "partition_step", "column_step"))

@@ -15,7 +15,7 @@ from tilefoundry.utils.errors import CompileError
 from tilefoundry_trn.facts import CoreFacts
 
 PARTITIONS = 128
-SBUF, PSUM = StorageKind("sbuf", PARTITIONS), StorageKind("psum", PARTITIONS)
+ON_CHIP = SBUF, PSUM = StorageKind("sbuf", PARTITIONS), StorageKind("psum", PARTITIONS)
 NKI_DTYPES = {
     DType.f32: "float32",
     DType.bf16: "bfloat16",
@@ -35,7 +35,7 @@ def held(dtype: DType) -> DType:
 
 
 def is_on_chip(tile: Tile) -> bool:
-    return tile.buffer.storage in (SBUF, PSUM)
+    return tile.buffer.storage in ON_CHIP
 
 
 def allocation(buffer: Buffer, width: Dim, facts: CoreFacts) -> Allocate:

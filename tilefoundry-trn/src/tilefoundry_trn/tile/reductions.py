@@ -10,7 +10,6 @@ from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry_trn.tile.contracts import (
     ARITHMETIC,
     DST,
-    ON_CHIP,
     REDUCTIONS,
     column_or_number,
     free_size,
@@ -23,7 +22,7 @@ from tilefoundry_trn.tile.contracts import (
     unknown,
 )
 from tilefoundry_trn.tile.elementwise import SCALE_AND_BIAS, activation_call, not_an_activation
-from tilefoundry_trn.tile.memories import SBUF, compact
+from tilefoundry_trn.tile.memories import ON_CHIP, SBUF, compact
 from tilefoundry_trn.tile.nodes import isa_call
 
 _TOTAL = Operand("total", "write")

@@ -10,13 +10,17 @@ from tilefoundry.schedule.pipeline.facts import Option
 from tilefoundry.utils.graph import unique
 
 
+def meets(option: Option, constraint: GemmPlanConstraint) -> bool:
+    return option.geometry is not None and constraint.applied_to(option.geometry) == option.geometry
+
+
 def usable_options(
     options: Sequence[Option], name: str, constraint: GemmPlanConstraint | None, size: int, level: str
 ) -> list[Option]:
     usable = [each for each in options if each.loop.fits(each.loop.shallowest)]
     if constraint is not None and constraint.pinned:
         geometries = [each.geometry for each in usable if each.geometry]
-        usable = [each for each in usable if each.geometry and constraint.applied_to(each.geometry) == each.geometry]
+        usable = [each for each in usable if meets(each, constraint)]
         if not usable:
             offered = unique(
                 ", ".join(f"{key}={getattr(each, key)}" for key in constraint.pinned) for each in geometries

@@ -12,7 +12,7 @@ from tilefoundry.planning import Candidate, GemmPlanConstraint, OperatorPlan
 from tilefoundry.printer import print_part
 from tilefoundry.schedule.errors import PlanVerificationError
 from tilefoundry.schedule.pipeline.facts import Option, PipelineFacts
-from tilefoundry.schedule.pipeline.options import usable_options
+from tilefoundry.schedule.pipeline.options import meets, usable_options
 from tilefoundry.schedule.pipeline.problem import Timing, violations
 from tilefoundry.schedule.pipeline.solve import solve
 from tilefoundry.schedule.pipeline.text import rendered
@@ -81,11 +81,7 @@ class PipelineSchedulePlan(SchedulePlan):
             yield f"{self.target} has no such instruction"
         if option.candidate.plan.with_depths(kernel.depths) != kernel.plan:
             yield "its operator plan is not the one that was timed"
-        if (
-            constraint
-            and constraint.pinned
-            and (not option.geometry or constraint.applied_to(option.geometry) != option.geometry)
-        ):
+        if constraint and constraint.pinned and not meets(option, constraint):
             yield f"it does not have {constraint}"
         if (option.units or 0) > self.topology.size:
             yield f"it takes {option.units} at the level {self.topology.name!r}, which has {self.topology.size}"
@@ -95,13 +91,11 @@ class PipelineSchedulePlan(SchedulePlan):
         """An outer level may leave a product or an attention with another shape. The same model then decides that."""
         kernel = next((each for each in self.kernels if each.region == region), None)
         if kernel is None and isinstance(region, ContractionRegion | AttentionRegion):
-            name, constraint = (
-                f"a unit's {region.kind}",
-                self.constraint if isinstance(region, ContractionRegion) else None,
-            )
+            name = f"a unit's {region.kind}"
+            constraint = self.constraint if isinstance(region, ContractionRegion) else None
             options = self.target.as_facts(PipelineFacts).options(region, self.target, constraint)
             usable = usable_options(options, name, constraint, self.topology.size, self.topology.name)
-            found = solve([each.loop for each in usable], Effort(steps=_STEPS_AGAIN), lambda model: None)
+            found = solve([each.loop for each in usable], Effort(steps=_STEPS_AGAIN))
             kernel = KernelPipeline.of(name, region, 0, constraint, usable[found.choice], found.timing)
         return None if kernel is None else attrs.evolve(kernel.option.candidate, plan=kernel.plan)
 
