@@ -44,6 +44,11 @@ class CoreFacts:
     def psum_bytes(self) -> int:
         return self.psum_banks * self.bank_bytes
 
+    @property
+    def has_constant_bias(self) -> bool:
+        """Whether an activation's bias may be a number, and not only a column."""
+        return self.version >= 3
+
 
 def _core_facts(target: TrnTarget) -> CoreFacts:
     architecture, device = target.architecture, target.device

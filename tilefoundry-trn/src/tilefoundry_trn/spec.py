@@ -17,7 +17,7 @@ from tilefoundry.utils.errors import TargetError
 
 ARCHITECTURES = ("aws.neuroncore_v2", "aws.neuroncore_v3")
 DEFAULT_DEVICE = "aws.trainium2"
-NKI_RELEASE = "0.6.0"  # that the emitted source is written for
+NKI_RELEASE = "0.6.0"  # that the emitted source is written for, and that the simulator models
 ENGINES = ("tensor", "vector", "scalar", "gpsimd")
 
 

@@ -23,6 +23,7 @@ from tilefoundry_cuda.emulator.translation import Translation
 
 _ASYNCHRONOUS = ("mbarrier", "bulk", "wgmma", "proxy_fence", "copy_arrive")  # handlers that need the longer clocks
 _TALKS_TO_BLOCKS = re.compile(r"(atom|red)\.(?!.*shared)|(ld|st)\.(?!.*shared).*(volatile|relaxed|acquire|release)")
+_NO_GUARD = 2**64 - 1  # in place of a predicate's slot
 _HINTS = ("minnctapersm", "maxnreg", "maxnctapersm", "maxclusterrank", "pragma", "noreturn")
 
 
@@ -59,20 +60,22 @@ def load_program(ptx: str, name: str) -> Program:
     file = allocate(blocks)
     steps = [step for block in blocks for step in block.steps]
     handlers = {step.handler for step in steps}
+    table, operands = _encode(blocks, file)
     return Program(
-        name,
-        module,
-        translation.parameters,
-        thread_limits,
-        spaces,
-        *_encode(blocks, file),
-        _presets(file, spaces),
-        file.size,
-        file.lasting_bytes,
-        [step.statement for step in steps],
-        [block in main_loops for block in blocks for _ in block.steps],
-        any(isinstance(handler, str) and handler.startswith(_ASYNCHRONOUS) for handler in handlers),
-        not any(map(_TALKS_TO_BLOCKS.match, {step.statement.opcode for step in steps})),
+        name=name,
+        module=module,
+        parameters=translation.parameters,
+        thread_limits=thread_limits,
+        spaces=spaces,
+        steps=table,
+        operands=operands,
+        presets=_presets(file, spaces),
+        register_bytes=file.size,
+        lasting_bytes=file.lasting_bytes,
+        statements=[step.statement for step in steps],
+        in_main_loop=[block in main_loops for block in blocks for _ in block.steps],
+        is_asynchronous=any(isinstance(handler, str) and handler.startswith(_ASYNCHRONOUS) for handler in handlers),
+        has_independent_blocks=not any(map(_TALKS_TO_BLOCKS.match, {step.statement.opcode for step in steps})),
     )
 
 
@@ -97,7 +100,7 @@ def _encode(blocks: list[Block], file: RegisterFile) -> tuple[NDArray[np.uint64]
         numbers[block.label], start = start, start + len(block.steps)
     rows, values = [], list[int]()
     for step in steps:
-        guard = numbers[step.guard] if step.guard else 2**64 - 1
+        guard = numbers[step.guard] if step.guard else _NO_GUARD
         rows.append((native.addresses[step.handler], 8 * len(values), guard, step.negated))
         for operand in step.operands:
             if isinstance(operand, Register | Label):

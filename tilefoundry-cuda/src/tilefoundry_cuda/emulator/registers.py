@@ -9,6 +9,7 @@ import attrs
 from tilefoundry_cuda.emulator.flow import Block
 from tilefoundry_cuda.emulator.steps import Register, Step
 
+_LANES = 32
 _FIRST_FRAGMENT = 10  # of a wgmma's operands
 
 
@@ -21,7 +22,7 @@ class RegisterFile:
     lasting_bytes: int = 0
 
     def new_slot(self, wide: bool) -> int:
-        offset, self.size = self.size, self.size + (256 if wide else 128)
+        offset, self.size = self.size, self.size + _LANES * (8 if wide else 4)
         return offset + wide
 
 

@@ -17,12 +17,7 @@ from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
 from tilefoundry_cuda.facts import GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import (
-    GpuFamily,
-    likely,
-    likely_points,
-    streaming_cycles,
-)
+from tilefoundry_cuda.kernels.family import GpuFamily, likely, likely_points, streaming_cycles
 from tilefoundry_cuda.kernels.vectors import assign_vector, vector_for, width_along
 from tilefoundry_cuda.tile.contracts import factor_of
 

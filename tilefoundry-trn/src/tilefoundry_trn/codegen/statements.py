@@ -17,15 +17,7 @@ from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.utils.errors import CompileError
 from tilefoundry_trn.codegen.integers import condition_text
 from tilefoundry_trn.codegen.printer import Printer
-from tilefoundry_trn.tile.memories import (
-    NKI_DTYPES,
-    ON_CHIP,
-    PARTITIONS,
-    compact,
-    held,
-    is_on_chip,
-    width_of,
-)
+from tilefoundry_trn.tile.memories import NKI_DTYPES, ON_CHIP, PARTITIONS, compact, held, is_on_chip, width_of
 from tilefoundry_trn.tile.nodes import IndirectCopy, IsaCall, RecordFailure
 
 FAILURES = "failures"

@@ -54,7 +54,9 @@ class Evaluation:
         """Compute `root`: into `dst` if there is one. The result is whether `total` was written along the way."""
         pending = postorder([root], lambda term: () if term in self._tiles else term.args)
         readers = Counter(arg for term in pending if term not in self._tiles for arg in term.args)
-        matcher = Matcher(lambda term: readers[term] <= 1 and term not in self._tiles, self.core.facts.version >= 3)
+        matcher = Matcher(
+            lambda term: readers[term] <= 1 and term not in self._tiles, self.core.facts.has_constant_bias
+        )
         forms: dict[Term, Form] = {}
 
         def inputs(term: Term) -> Sequence[Term]:
@@ -103,7 +105,7 @@ class Evaluation:
 
     def _emit(self, form: Form, dst: Tile, axes: Collection[Axis]) -> Tile:
         if dst.dtype.is_float and self.core.scalar_engine_has_room(self.space.columns(axes)):
-            form = form.on_scalar_engine(self.core.facts.version >= 3) or form
+            form = form.on_scalar_engine(self.core.facts.has_constant_bias) or form
         operands = []
         may_read_psum = not form.in_sbuf
         for each in form.operands:

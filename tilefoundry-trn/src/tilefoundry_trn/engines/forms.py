@@ -53,6 +53,20 @@ class Form:
         return Form(tile.ACTIVATION, (self.operands[0], columns.get("multiply"), columns.get("add")), {"op": "copy"})
 
 
+@attrs.frozen
+class _ScalarStep:
+    """`data operator scalar`, or the other way round if it `is_reversed`. The scalar is a column or a number."""
+
+    operator: str
+    data: Term
+    scalar: Term
+    is_reversed: bool
+
+    def attributes(self, number: int) -> dict[str, Any]:
+        """As an instruction's first or second step."""
+        return {f"op{number}": self.operator, f"reverse{number}": self.is_reversed}
+
+
 def _column(x: Term) -> Column:
     return Column(cast(x, DType.f32))
 
@@ -109,40 +123,45 @@ class Matcher:
         src = chosen.value if isinstance(chosen, Constant) else chosen
         return Form(tile.COPY_PREDICATED, (src, cast(condition, DType.u8)))
 
-    def _by_scalar(self, x: Term, *names: str) -> tuple[str, Term, Term, bool] | None:
-        """(operator, tile, scalar, whether the scalar is on the left), if `x` is such a step in f32."""
+    def _by_scalar(self, x: Term, *names: str) -> _ScalarStep | None:
+        """`x`, if it is such a step in f32, with one of these operators if any are named."""
         if not isinstance(x, Op) or x.name not in (names or ARITHMETIC) or x.dtype is not DType.f32:
             return None
         left, right = x.args
         if isinstance(right, Constant) or not (right.axes or isinstance(left, Constant)):
-            return x.name, left, right, False
-        return None if left.axes else (x.name, right, left, x.name not in _COMMUTATIVE)
+            return _ScalarStep(x.name, left, right, False)
+        return None if left.axes else _ScalarStep(x.name, right, left, x.name not in _COMMUTATIVE)
 
-    def _foldable(self, x: Term, *names: str) -> tuple[str, Term, Term, bool] | None:
+    def _foldable(self, x: Term, *names: str) -> _ScalarStep | None:
         return self._by_scalar(x, *names) if self.is_private(x) else None
 
     def _arithmetic(self, term: Op) -> Form:
         if last := self._by_scalar(term):
-            op1, data, operand1, reverse1 = last
-            if first := self._foldable(data):
-                attributes = {"op0": first[0], "reverse0": first[3], "op1": op1, "reverse1": reverse1}
-                return Form(tile.TENSOR_SCALAR, (first[1], _column(first[2]), _column(operand1)), attributes)
-            return Form(tile.TENSOR_SCALAR, (data, _column(operand1)), {"op0": op1, "reverse0": reverse1})
+            if first := self._foldable(last.data):
+                operands = first.data, _column(first.scalar), _column(last.scalar)
+                return Form(tile.TENSOR_SCALAR, operands, first.attributes(0) | last.attributes(1))
+            return Form(tile.TENSOR_SCALAR, (last.data, _column(last.scalar)), last.attributes(0))
         left, right = term.args
         for inner, other, is_right in ((left, right, False), (right, left, True)):
             if len(term.axes) <= SHORT_PATTERN_AXES and (first := self._foldable(inner)):
-                reverse1 = is_right and term.name not in _COMMUTATIVE
-                attributes = {"op0": first[0], "reverse0": first[3], "op1": term.name, "reverse1": reverse1}
-                return Form(tile.SCALAR_TENSOR_TENSOR, (first[1], _column(first[2]), other), attributes)
+                then = {"op1": term.name, "reverse1": is_right and term.name not in _COMMUTATIVE}
+                return Form(
+                    tile.SCALAR_TENSOR_TENSOR, (first.data, _column(first.scalar), other), first.attributes(0) | then
+                )
         return Form(tile.TENSOR_TENSOR, term.args, {"op": term.name})
 
     def _activation(self, name: str, x: Term) -> Form:
         scale = bias = None
         step = self._foldable(x, "add", "subtract")
-        if step and x.axes and not step[3] and (self.has_constant_bias or not isinstance(step[2], Constant)):
-            x, shift = step[1], step[2]
+        if (
+            step
+            and x.axes
+            and not step.is_reversed
+            and (self.has_constant_bias or not isinstance(step.scalar, Constant))
+        ):
+            x, shift = step.data, step.scalar
             negated = real(-shift.value) if isinstance(shift, Constant) else shift * -1.0
-            bias = _column(shift if step[0] == "add" else negated)
+            bias = _column(shift if step.operator == "add" else negated)
         if step := self._foldable(x, "multiply"):
-            x, scale = step[1], _column(step[2])
+            x, scale = step.data, _column(step.scalar)
         return Form(tile.ACTIVATION, (x, scale, bias), {"op": name})

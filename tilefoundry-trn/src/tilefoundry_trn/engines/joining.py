@@ -16,18 +16,7 @@ from tilefoundry.ir.types.dim import highest
 from tilefoundry_trn import tile as instructions
 from tilefoundry_trn.engines import integers
 from tilefoundry_trn.engines.evaluation import Evaluation
-from tilefoundry_trn.engines.terms import (
-    I32,
-    Bounds,
-    Op,
-    Source,
-    Term,
-    function,
-    integer,
-    is_small,
-    range_of,
-    real,
-)
+from tilefoundry_trn.engines.terms import I32, Bounds, Op, Source, Term, function, integer, is_small, range_of, real
 
 OPERATORS = {Combiner.SUM: "add", Combiner.PROD: "multiply", Combiner.MAX: "maximum", Combiner.MIN: "minimum"}
 

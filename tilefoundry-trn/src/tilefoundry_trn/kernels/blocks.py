@@ -19,10 +19,7 @@ from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.scalar import replaced, with_inputs
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, FloorDiv, atoms_of, ceildiv, highest
-from tilefoundry.planning import (
-    GemmPlan,
-    ring_depth,
-)
+from tilefoundry.planning import GemmPlan, ring_depth
 from tilefoundry.planning.tiling import Window
 from tilefoundry_trn import tile as instructions
 from tilefoundry_trn.engines.core import SLOTS, Core

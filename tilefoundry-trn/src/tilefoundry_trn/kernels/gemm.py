@@ -15,13 +15,7 @@ from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, atoms_of, bounds_of, highest, product
 from tilefoundry.ir.types.storage import StorageKind
-from tilefoundry.planning import (
-    GemmGeometry,
-    GemmKernelFamily,
-    GemmPlan,
-    GemmPlanConstraint,
-    most_factors,
-)
+from tilefoundry.planning import GemmGeometry, GemmKernelFamily, GemmPlan, GemmPlanConstraint, most_factors
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.tiling import strided

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from tilefoundry_trn.simulator.capacity import capacities
 from tilefoundry_trn.simulator.dtypes import Array, DType
 from tilefoundry_trn.simulator.enums import PSUM, SBUF, MemoryRegion
 from tilefoundry_trn.simulator.errors import SimulatorError, calling_site
@@ -41,6 +42,7 @@ class Core:
         self.index = index
         self.trace = Trace()
         self.accumulators: dict[str, tuple[Array, Array]] = {}
+        self._capacities = capacities(self.machine)
         self._placements = {SBUF: Placements(), PSUM: Placements()}
 
     def allocate(self, shape: Shape, dtype: DType, buffer: MemoryRegion, name: str, address: Any) -> NkiTensor:
@@ -63,9 +65,6 @@ class Core:
             self._placements[buffer].add(storage)
         return NkiTensor(storage, dtype, layout)
 
-    def _capacity(self, buffer: MemoryRegion) -> int:
-        return self.machine.sbuf_bytes if buffer is SBUF else self.machine.psum_bytes
-
     def _check_tile(self, shape: Shape, row_bytes: int, buffer: MemoryRegion) -> None:
         if not 2 <= len(shape) <= MAX_VIEW_RANK:
             raise SimulatorError(
@@ -77,10 +76,10 @@ class Core:
                 f"a tile has at most {self.machine.partitions} partitions, and this has {shape[0]}",
                 fix="loop over axis 0, or move a part of it to a free axis",
             )
-        if row_bytes > self._capacity(buffer):
+        if row_bytes > self._capacities[buffer]:
             raise SimulatorError(
                 f"this tile needs {row_bytes} bytes in each partition, "
-                f"and the capacity of {buffer.name.upper()} is {self._capacity(buffer)}",
+                f"and the capacity of {buffer.name.upper()} is {self._capacities[buffer]}",
                 fix="use smaller tiles",
             )
 
@@ -88,10 +87,10 @@ class Core:
         if len(address) != 2:
             raise SimulatorError(f"{address} is not an address", fix="write address=(partition, byte offset)")
         top, left = address
-        if min(address) < 0 or top + rows > self.machine.partitions or left + row_bytes > self._capacity(buffer):
+        if min(address) < 0 or top + rows > self.machine.partitions or left + row_bytes > self._capacities[buffer]:
             raise SimulatorError(
                 f"{rows} partitions of {row_bytes} bytes at the address {address} are outside {buffer.name.upper()}, "
-                f"which has {self.machine.partitions} of {self._capacity(buffer)}",
+                f"which has {self.machine.partitions} of {self._capacities[buffer]}",
                 fix="lower the address, or leave it to the compiler",
             )
         if left % unit:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Session:
     """What `activate` gives: the target, and a Timeline for each call of a kernel."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+        self._machine = machine
         self.target = machine.target
         self.timelines: list[Timeline] = []
 
@@ -77,7 +77,7 @@ class Kernel:
         if RUNNING.get() is not None:
             return self.func(*args, **kwargs)
         session = self._session and (ACTIVE.get() or self._session)
-        machine = session.machine if session else self._machine
+        machine = session._machine if session else self._machine
         self._last.timeline = None
         try:
             self._check_source()
@@ -130,11 +130,19 @@ def _identity_test(code: CodeType) -> int | None:
     return None
 
 
+class _Passed(NamedTuple):
+    """The caller's `array`; its values in C order, which may be a copy; and the tensor over those."""
+
+    array: Array
+    packed: Array
+    tensor: NkiTensor
+
+
 class _Arguments:
     """A call's arguments, with each array as a tensor in HBM."""
 
     def __init__(self, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._arrays: dict[int, tuple[Array, Array, NkiTensor]] = {}
+        self._arrays: dict[int, _Passed] = {}
         self.args = [self._passed(each, names[n] if n < len(names) else str(n)) for n, each in enumerate(args)]
         self.kwargs = {name: self._passed(each, name) for name, each in kwargs.items()}
 
@@ -153,10 +161,10 @@ class _Arguments:
                 packed = packed.view()
                 packed.flags.writeable = False
             try:
-                self._arrays[id(value)] = value, packed, in_hbm(packed, name)
+                self._arrays[id(value)] = _Passed(value, packed, in_hbm(packed, name))
             except SimulatorError as error:
                 raise SimulatorError(f"the argument {name}: {error.message}", fix=error.fix) from None
-        return self._arrays[id(value)][-1]
+        return self._arrays[id(value)].tensor
 
     def write_back(self) -> None:
         for array, packed, tensor in self._arrays.values():

@@ -79,9 +79,10 @@ class Region(NamedTuple):
         layout, size = self.layout, self.dtype.itemsize
         touched = np.zeros((layout.free_high - layout.free_low) * size, np.bool_)
         strides = [stride * size for stride in layout.strides[1:]]
-        np.ndarray((*layout.shape[1:], size), np.bool_, touched.data, -layout.free_low * size, (*strides, 1))[...] = (
-            True
+        own: Array = np.ndarray(
+            (*layout.shape[1:], size), np.bool_, touched.data, -layout.free_low * size, (*strides, 1)
         )
+        own[...] = True
         return touched
 
 
@@ -225,21 +226,31 @@ class Storage:
         )
 
 
+class _Placed(NamedTuple):
+    """A tile's partitions and its bytes in each, as half-open ranges."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+    storage: weakref.ref[Storage]
+
+
 class Placements:
     """The tiles that were placed by hand in one memory, for as long as the kernel can still name them."""
 
     def __init__(self) -> None:
-        self._tiles: list[tuple[int, int, int, int, weakref.ref[Storage]]] = []
+        self._tiles: list[_Placed] = []
 
     def add(self, storage: Storage) -> None:
         own, reference = storage.allocation, weakref.ref(storage)
         assert own.address is not None
         top, left = own.address
         bottom, right = top + own.rows, left + own.row_bytes
-        self._tiles = [each for each in self._tiles if each[-1]() is not None]
-        for other_left, other_right, other_top, other_bottom, other in self._tiles:
+        self._tiles = [each for each in self._tiles if each.storage() is not None]
+        for other_top, other_bottom, other_left, other_right, other in self._tiles:
             overlaps = left < other_right and other_left < right and top < other_bottom and other_top < bottom
             if overlaps and (rival := other()) is not None:
                 storage.rivals.append(other)
                 rival.rivals.append(reference)
-        self._tiles.append((left, right, top, bottom, reference))
+        self._tiles.append(_Placed(top, bottom, left, right, reference))

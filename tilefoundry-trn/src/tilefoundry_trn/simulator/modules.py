@@ -24,16 +24,15 @@ from tilefoundry_trn.simulator.errors import (
 )
 from tilefoundry_trn.simulator.kernel import ACTIVE, Kernel, Session
 from tilefoundry_trn.simulator.machine import Machine, machine_for
+from tilefoundry_trn.spec import NKI_RELEASE
 from tilefoundry_trn.target import TrnTarget
-
-NKI_VERSION = "0.6.0"
 
 
 def _missing(owner: str, name: str, known: Mapping[str, Any]) -> MissingName:
     if owner == "nki.isa" and name in isa.V4_ONLY:
         message, fix = f"{owner}.{name} needs NeuronCore v4", "build it from other instructions"
     else:
-        message, fix = f"the simulator of NKI {NKI_VERSION} has no {owner}.{name}", suggest(name, known)
+        message, fix = f"the simulator of NKI {NKI_RELEASE} has no {owner}.{name}", suggest(name, known)
     return MissingName(message, fix=fix, span=calling_site().span)
 
 
@@ -69,8 +68,10 @@ class _Annotation:
 
 def _modules(machine: Machine, session: Session | None) -> dict[str, ModuleType]:
     def current_machine() -> Machine:
-        user = RUNNING.get() or (session and ACTIVE.get())
-        return user.machine if user else machine
+        if core := RUNNING.get():
+            return core.machine
+        active = session and ACTIVE.get()
+        return active._machine if active else machine
 
     def jit(func: Any = None, **options: Any) -> Any:
         """Options for AWS's compiler are accepted, and change nothing."""
@@ -95,7 +96,7 @@ def _modules(machine: Machine, session: Session | None) -> dict[str, ModuleType]
         "isa": _module("nki.isa", isa.NAMES | {"get_nc_version": get_nc_version, "constants": constants}),
         "typing": _module("nki.typing", {"tensor": _Annotation, "mutable_tensor": _Annotation}),
     }
-    root = _module("nki", {**parts, "jit": jit, "simulate": simulate, "__version__": NKI_VERSION})
+    root = _module("nki", {**parts, "jit": jit, "simulate": simulate, "__version__": NKI_RELEASE})
     return {module.__name__: module for module in (root, *parts.values(), constants)}
 
 
@@ -109,9 +110,9 @@ def activate(target: TrnTarget | str | os.PathLike[str] | None = None) -> Iterat
 
     `target` is by default that of NEURON_PLATFORM_TARGET_OVERRIDE, or else Trainium2.
     """
-    session = Session(machine_for(target))
-    hidden = _take_out_nki()
-    sys.modules.update(_modules(session.machine, session))
+    machine = machine_for(target)
+    session, hidden = Session(machine), _take_out_nki()
+    sys.modules.update(_modules(machine, session))
     token = ACTIVE.set(session)
     try:
         yield session

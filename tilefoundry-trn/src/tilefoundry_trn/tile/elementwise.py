@@ -11,6 +11,7 @@ from tilefoundry.ir.tile import DispatchContext, Operand
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import Stmt
 from tilefoundry.ir.types import DType
+from tilefoundry_trn.facts import CoreFacts
 from tilefoundry_trn.tile.contracts import (
     ACTIVATIONS,
     ARITHMETIC,
@@ -146,7 +147,7 @@ def not_an_activation(call: Any) -> str | None:
 
 
 def activation_call(function: str, call: Any, context: DispatchContext, **more: Any) -> IsaCall:
-    if isinstance(call.bias, int | float) and context.target.version < 3:
+    if isinstance(call.bias, int | float) and not context.target.as_facts(CoreFacts).has_constant_bias:
         context.unsupported("on Trainium1 the bias must be a column, and not a number")
     operands = {"scale": _number(call.scale, ""), "bias": _number(call.bias, "")}
     return isa_call(function, call.dst, op=operator(call.op), data=call.data, **operands, **more)

@@ -17,13 +17,7 @@ from tilefoundry.planning.lowering import Lowering
 from tilefoundry.target import Target
 from tilefoundry_cuda.facts import LAUNCH_CYCLES, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta
-from tilefoundry_cuda.kernels.family import (
-    GpuFamily,
-    likely,
-    likely_points,
-    lower_region,
-    memory_cycles,
-)
+from tilefoundry_cuda.kernels.family import GpuFamily, likely, likely_points, lower_region, memory_cycles
 from tilefoundry_cuda.kernels.gemm.stored import StoredOperandsPlan, with_stored_operands
 from tilefoundry_cuda.kernels.main_loop import with_loop
 

@@ -16,13 +16,7 @@ from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.plans import product_blocks
 from tilefoundry_cuda.facts import L2_BYTES, LAUNCH_CYCLES, VECTOR_BYTES, GpuFacts
 from tilefoundry_cuda.kernels.cta import Cta, thread_kernel
-from tilefoundry_cuda.kernels.family import (
-    MEMORY_LATENCY,
-    likely,
-    likely_points,
-    memory_cycles,
-    overlapped,
-)
+from tilefoundry_cuda.kernels.family import MEMORY_LATENCY, likely, likely_points, memory_cycles, overlapped
 from tilefoundry_cuda.kernels.fragments import Output
 from tilefoundry_cuda.kernels.gemm.family import Tiles, likely_columns, likely_tiles
 from tilefoundry_cuda.kernels.main_loop import Fetch, MainLoop

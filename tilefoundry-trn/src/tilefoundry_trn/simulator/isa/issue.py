@@ -19,6 +19,7 @@ from tilefoundry_trn.simulator.memory import Region
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.trace import Step
 from tilefoundry_trn.simulator.values import VirtualRegister, is_constant, is_integer
+from tilefoundry_trn.spec import NKI_RELEASE
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -39,7 +40,7 @@ def api(function: Callable[_P, _R]) -> Callable[_P, _R]:
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as mismatch:
-                fix = f"in NKI 0.6.0 it is {function.__name__}({', '.join(signature.parameters)})"
+                fix = f"in NKI {NKI_RELEASE} it is {function.__name__}({', '.join(signature.parameters)})"
                 raise SimulatorError(f"{function.__name__}: {mismatch}", fix=fix) from None
             raise
 
