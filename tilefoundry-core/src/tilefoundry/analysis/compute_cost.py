@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
 
 from tilefoundry.analysis.metadata import ComputeCostMetadata
 from tilefoundry.analysis.registry import Analysis, Context, Subject
 from tilefoundry.analysis.walk import CallSite, Kernel, counted, trips_of
-from tilefoundry.analysis.work import Work, add_form, domain_of, points, region_work, touched
-from tilefoundry.fusion.graph import Computed, Form, Node
+from tilefoundry.analysis.work import Work, add_form, points, region_work, touched
+from tilefoundry.fusion.graph import Computed, Form, Node, domain_of
 from tilefoundry.fusion.regions import Storage
 from tilefoundry.ir.structured import UpdateForm
 from tilefoundry.ir.structured.access import loads_in
@@ -27,12 +29,19 @@ def _run(context: Context) -> None:
     subjects: tuple[Subject, ...] = (*program.calls, *program.kernels)
     for subject, record in zip(subjects, of_calls + of_kernels, strict=True):
         context.attach(subject, record)
-    (flops, products, moved), (fused_flops, fused_products, fused) = (
-        [_summed(getattr(each, name) for each in records) for name in ("flops", "product_flops", "bytes")]
-        for records in (of_calls, of_kernels)
+    written, fused = _total(of_calls), _total(of_kernels)
+    record = attrs.evolve(
+        written, fused_flops=fused.flops, fused_product_flops=fused.product_flops, fused_bytes=fused.bytes
     )
-    totals = flops, products, {GMEM: 0} | moved, fused_flops, fused_products, {GMEM: 0} | fused
-    context.attach(program, ComputeCostMetadata(*totals))
+    context.attach(program, record)
+
+
+def _total(records: Sequence[ComputeCostMetadata]) -> ComputeCostMetadata:
+    return ComputeCostMetadata(
+        _summed(each.flops for each in records),
+        _summed(each.product_flops for each in records),
+        {GMEM: 0} | _summed(each.bytes for each in records),
+    )
 
 
 def _summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
@@ -49,9 +58,9 @@ def _named(*counts: Mapping[DType, int], times: int = 1) -> dict[str, int]:
 def _of_call(call: CallSite) -> ComputeCostMetadata:
     """As is the custom, an op that has products counts those alone, under its narrowest operands' dtype."""
     work, op = Work(), call.origin.call.op
-    for form, _, loops in call.origin.forms:
-        add_form(work, form, trips_of(loops))
-    if hasattr(op, "multiply_adds") and call.origin.forms:
+    for piece in call.origin.pieces:
+        add_form(work, piece.form, trips_of(piece.loops))
+    if hasattr(op, "multiply_adds") and call.origin.pieces:
         count = substitute(op.multiply_adds(*call.operands, result=call.results[0]), call.origin.sizes)
         work.products = Counter({call.operands[0].dtype: 2 * call.trips * counted(count)})
     if work.products:
@@ -63,7 +72,7 @@ def _of_call(call: CallSite) -> ComputeCostMetadata:
 def _traffic(call: CallSite) -> dict[str, int]:
     """Each element that it reads counts once. A view moves nothing, unless it changes the storage."""
     origin, moved = call.origin, Counter[str]()
-    made = {node: form for form, node, _ in origin.forms if node not in call.operand_of}
+    made = {each.node: each.form for each in origin.pieces if each.node not in call.operand_of}
     stored: dict[Node, Form] = {
         node: form for node, form in made.items() if isinstance(node, Computed) and not node.is_view
     }

@@ -115,10 +115,8 @@ def _parts(node: Node) -> Iterator[_Part]:
         loop, slot = node.loop, node.loop.results.index(node)
         trips, counting = loop.axis.extent, []
         if loop.count:
-            trips, counting = (
-                substitute(trips, {loop.count[1]: Loaded(Load(loop.count[0], ()))}),
-                [_Touch(Load(loop.count[0], ()))],
-            )
+            count = Load(loop.count.node, ())
+            trips, counting = substitute(trips, {loop.count.name: Loaded(count)}), [_Touch(count)]
         last = _Touch(Load(loop.updated[slot], axes), (trips - 1,), ((loop.axis, trips - 1),))
         yield _Part("loop result", axes, [last, _Touch(Load(loop.initial[slot], axes), (-trips,)), *counting], whole)
     elif isinstance(node, Computed):
@@ -152,7 +150,7 @@ def _parts_of_form(node: Computed, whole: _Touch) -> Iterator[_Part]:
 class _Extractor:
     def __init__(self, graph: Graph, log: Sequence[Origin]) -> None:
         self.graph, self.namer = graph, Namer()
-        self.origins = {node: origin for origin in reversed(log) for _, node, _ in origin.forms}
+        self.origins = {piece.node: origin for origin in reversed(log) for piece in origin.pieces}
         self.nodes = unique([*graph.arguments, *graph.nodes()])
         self.positions: dict[object, int] = {}
         for number, node in enumerate(self.nodes):

@@ -135,7 +135,7 @@ class Program:
         )
         inputs = unique(self._makers[node] for node in origin.operands if node in self._makers)
         under = {each: at for at, node in enumerate(origin.operands) for each in (node, *_viewed(node))}
-        scope = tuple(f"{name} {count}" for name, count in origin.callers)
+        scope = tuple(map(str, origin.callers))
         name = op_name(origin)
         site = CallSite(
             number, name, call.span, scope, operands, results, trips_of(origin.loops), inputs, origin, under

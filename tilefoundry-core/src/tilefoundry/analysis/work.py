@@ -12,7 +12,7 @@ import attrs
 
 from tilefoundry.analysis.walk import counted
 from tilefoundry.fusion import regions
-from tilefoundry.fusion.graph import Form
+from tilefoundry.fusion.graph import domain_of
 from tilefoundry.ir.structured import BinaryKind, Combiner, RankForm, Scalar, StructuredForm
 from tilefoundry.ir.structured.access import atoms_in, loads_in
 from tilefoundry.ir.structured.kinds import SpecialKind, cost_of
@@ -71,13 +71,6 @@ def _widens_an_integer(x: Scalar) -> bool:
 
 def points(axes: Iterable[Axis]) -> int:
     return math.prod(counted(axis.extent) for axis in axes)
-
-
-def domain_of(form: Form) -> tuple[Axis, ...]:
-    """The axes at whose points its body is evaluated."""
-    if isinstance(form, RankForm):
-        return *form.axes[:-1], form.candidates
-    return form.axes + getattr(form, "reducing", ())
 
 
 def add_form(work: Work, form: Any, trips: int) -> None:

@@ -35,7 +35,7 @@ def evaluate_watched(fn: Any, inputs: Sequence[Any], named: Mapping[str, Any], w
     if not isinstance(function, Function):
         raise ProgramError(f"{function.name} is a @prim_func, which has no reference", fix="call it, or compile it")
     bound = ModuleFunction(module, function)
-    weights = bound.weights()
+    resource, prefix = bound.weights() or (None, "")
     fixed = bound.weight_sizes()
     signature = bound.call_signature(fixed)
     args = signature.arrange(inputs, named)
@@ -43,7 +43,7 @@ def evaluate_watched(fn: Any, inputs: Sequence[Any], named: Mapping[str, Any], w
     sizes = fixed | signature.bind([(array.shape, array.dtype) for array in arrays])
     given = iter(arrays)
     values = [
-        weights[0].read(weights[1] + param.name) if weights and param.is_weight else next(given)
+        resource.read(prefix + param.name) if resource is not None and param.is_weight else next(given)
         for param in function.params
     ]
     with np.errstate(all="ignore"):

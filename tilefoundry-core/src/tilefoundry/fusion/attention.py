@@ -12,7 +12,7 @@ from tilefoundry.ir.structured.scalar import Apply, Input, Load, at, loads_of, r
 from tilefoundry.ir.types.dim import Axis
 
 _MOST_SCORE_OPS = 12  # between the first product and the softmax
-_DEPTH = "e"
+_DEPTH = "e"  # the name of the first product's reduced axis, which no form's own axis has
 
 
 def recognize_attention(graph: Graph) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -77,7 +76,7 @@ def flatten_axes(axes: Sequence[Axis], record: _T, name: str) -> tuple[Axis, _T]
 
 def renamed_axes(axes: Sequence[Axis], record: _T, prefix: str) -> tuple[tuple[Axis, ...], _T]:
     """Name the axes by position."""
-    new = tuple(Axis(f"{prefix}{number}", axis.extent) for number, axis in zip(itertools.count(), axes))
+    new = tuple(Axis(f"{prefix}{number}", axis.extent) for number, axis in enumerate(axes))
     return new, substituted(record, dict(zip(axes, new, strict=True)))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from tilefoundry.fusion.attention import recognize_attention
-from tilefoundry.fusion.graph import Computed, Graph, LoopResult, Node
+from tilefoundry.fusion.graph import Caller, Computed, Graph, LoopResult, Node
 from tilefoundry.fusion.prepare import translate
 from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.core.expr import Expr
@@ -22,7 +22,7 @@ class Watched:
     """A result of the call or loop `expr`. `step` counts those outside loops, in the evaluator's order."""
 
     expr: Expr
-    callers: tuple[tuple[str, int], ...]
+    callers: tuple[Caller, ...]
     step: int
     result: int
     type: TensorType
@@ -34,7 +34,7 @@ def checkpoint_graph(function: Function, version: Version, weights_bound: bool) 
     steps: list[Expr] = []
 
     def watch(
-        expr: Expr, nodes: Sequence[Node], sizes: Mapping[DimVar, Dim], callers: tuple[tuple[str, int], ...]
+        expr: Expr, nodes: Sequence[Node], sizes: Mapping[DimVar, Dim], callers: tuple[Caller, ...]
     ) -> list[Node]:
         new = []
         for result, (node, type) in enumerate(zip(nodes, tensor_leaves(expr.type), strict=True)):

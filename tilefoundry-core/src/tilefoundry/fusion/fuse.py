@@ -56,13 +56,8 @@ class _Sequencer:
 
     def _storage(self, node: Node) -> Storage:
         if node not in self.storages:
-            role = Role.PREPARED if isinstance(node, Computed) and node.at_load else Role.TEMPORARY
-            if isinstance(node, Argument):
-                role = Role.ARGUMENT if node.weights is None else Role.WEIGHT
             table = node.array if isinstance(node, Table) else None
-            self.storages[node] = Storage(
-                node.name, node.dtype, node.size, role if table is None else Role.TABLE, table
-            )
+            self.storages[node] = Storage(node.name, node.dtype, node.size, _role_of(node), table)
         return self.storages[node]
 
     def _block(self, groups: Sequence[Group], results: Sequence[Node], loop: Repeat | None = None) -> list[Step]:
@@ -102,8 +97,15 @@ class _Sequencer:
             moves.append(copy_step(state, updated))
         if loop.count is None:
             return Step(SequentialRegion(loop.axis, tuple(steps + moves)))
-        node, name = loop.count
-        region = SequentialRegion(
-            loop.axis, tuple(steps + moves), name, operands=(Buffer("arg0", node.dtype, StorageKind.GMEM),)
-        )
+        node = loop.count.node
+        operands = (Buffer("arg0", node.dtype, StorageKind.GMEM),)
+        region = SequentialRegion(loop.axis, tuple(steps + moves), loop.count.name, operands=operands)
         return Step(region, (Slot(self._storage(node)),))
+
+
+def _role_of(node: Node) -> Role:
+    if isinstance(node, Table):
+        return Role.TABLE
+    if isinstance(node, Argument):
+        return Role.ARGUMENT if node.weights is None else Role.WEIGHT
+    return Role.PREPARED if isinstance(node, Computed) and node.at_load else Role.TEMPORARY

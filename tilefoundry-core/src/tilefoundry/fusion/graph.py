@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -85,6 +85,18 @@ class AttentionForm:
 Form: TypeAlias = StructuredForm | UpdateForm | ScanForm | RankForm | AttentionForm
 
 
+def domain_of(form: Form) -> tuple[Axis, ...]:
+    """The axes at whose points its body is evaluated."""
+    match form:
+        case RankForm():
+            return *form.axes[:-1], form.candidates
+        case AttentionForm():
+            return *form.axes, form.keys, form.depth
+        case StructuredForm():
+            return form.axes + form.reducing
+    return form.axes
+
+
 @attrs.define(eq=False, repr=False, kw_only=True)
 class Computed(Node):
     """A view is read through: its elements are its body. `at_load` marks work that is done once, on the weights.
@@ -123,12 +135,17 @@ class Computed(Node):
         return self.body_at(indices) if self.is_view else super().element(indices)
 
 
+@attrs.frozen
+class Count:
+    """The scalar that decides how often a loop runs, and the name that its value goes by."""
+
+    node: Node
+    name: Symbol
+
+
 @attrs.define(eq=False, repr=False)
 class Repeat:
-    """A loop of `axis.extent` trips. The `carried` values start as `initial`; a trip turns them into `updated`.
-
-    Where a tensor decides the extent, `count` is that scalar and the name that its value goes by.
-    """
+    """A loop of `axis.extent` trips. The `carried` values start as `initial`; a trip turns them into `updated`."""
 
     axis: Axis
     depth: int
@@ -136,11 +153,15 @@ class Repeat:
     initial: tuple[Node, ...] = ()
     updated: tuple[Node, ...] = ()
     results: tuple[Node, ...] = ()
-    count: tuple[Node, Symbol] | None = None
+    count: Count | None = None
+
+    @property
+    def counted_by(self) -> tuple[Node, ...]:
+        return (self.count.node,) if self.count else ()
 
     @property
     def inputs(self) -> tuple[Node, ...]:
-        return self.initial + self.updated + (self.count[:1] if self.count else ())
+        return self.initial + self.updated + self.counted_by
 
 
 @attrs.define(eq=False, repr=False, kw_only=True)
@@ -165,20 +186,36 @@ class Graph:
         return postorder(self.outputs, lambda node: node.inputs)
 
 
+class Caller(NamedTuple):
+    """An inlined call of a function. `number` counts the calls of that function before it."""
+
+    function: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.function} {self.number}"
+
+
+@attrs.frozen(eq=False)
+class Piece:
+    """One of the forms that an op expands to, with the node that stands for it and the loops around it."""
+
+    form: Form
+    node: Node
+    loops: tuple[Repeat, ...]
+
+
 @attrs.define(eq=False)
 class Origin:
-    """One op that the author called, once functions are inlined. `callers` has each one's name, and counts its calls.
-
-    `forms` has those that the op expands to, each with the node that stands for it and the loops around it.
-    """
+    """One op that the author called, once functions are inlined."""
 
     call: Call
     sizes: Mapping[DimVar, Dim]
-    callers: tuple[tuple[str, int], ...]
+    callers: tuple[Caller, ...]
     loops: tuple[Repeat, ...]
     operands: tuple[Node, ...]
     results: tuple[Node, ...] = ()
-    forms: list[tuple[Form, Node, tuple[Repeat, ...]]] = attrs.Factory(list)
+    pieces: list[Piece] = attrs.Factory(list)
 
 
 def _still_checked(element: Scalar, indices: Sequence[Dim]) -> Scalar:

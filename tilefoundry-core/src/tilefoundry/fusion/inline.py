@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import attrs
 
-from tilefoundry.fusion.graph import AttentionForm, Computed, Graph, LoopResult, Node
+from tilefoundry.fusion.graph import AttentionForm, Computed, Graph, LoopResult, Node, domain_of
 from tilefoundry.fusion.layout import divides_an_axis
-from tilefoundry.ir.structured import RankForm, Scalar, StructuredForm, UpdateForm, axes_over, indices_of
+from tilefoundry.ir.structured import Scalar, StructuredForm, UpdateForm, axes_over, indices_of
 from tilefoundry.ir.structured.access import atoms_in, dims_in
 from tilefoundry.ir.structured.form import contents, linearize, row_major, transform
 from tilefoundry.ir.structured.scalar import Guard, Load, index_loads, loads_of, nodes_of, rewrite, work_of
-from tilefoundry.ir.types.dim import Axis, atoms_of, highest, product
+from tilefoundry.ir.types.dim import atoms_of, highest, product
 
 _MOST_INLINED = 64  # ops in one body: it bounds register pressure, and the depth of everything that walks a body
 _MOST_GUARDED = 4  # pads and concats in one body, each of which can double its code
 _MOST_REPEATED_WORK = 8  # additions that one body may redo rather than load
 _MOST_SITES = 4  # places that may each recompute a value
+_MOST_READS = 2  # per element, before they count as repeats; a pad or a concat adds points that read nothing
 _LONGEST_INDEX = 1200  # characters of index arithmetic in one load
+
+
+class _Site(NamedTuple):
+    """A load in the body of the stored node `root`, once everything between them is inlined."""
+
+    root: Computed
+    load: Load
 
 
 @attrs.define
@@ -79,19 +88,10 @@ class _Inliner:
     def __init__(self, graph: Graph, nodes: list[Node]) -> None:
         self.nodes = nodes
         self.required = required_nodes(graph, nodes)
-        self.sites: defaultdict[Node, dict[tuple[Computed, Load], None]] = defaultdict(dict)
+        self.sites: defaultdict[Node, dict[_Site, None]] = defaultdict(dict)
         self.budgets: defaultdict[Computed, _Budget] = defaultdict(_Budget)
-        inputs = {node: node.inputs for node in nodes}
-        consumers = Counter(each for own in inputs.values() for each in own)
-        # Paths that fork among maps mostly join again, as those of an activation do.
-        reduced = {each for node in nodes if not getattr(node, "is_map", False) for each in inputs[node]}
-        # Maps that had better stay with the reduction before them, as its epilogue or in its row.
-        self.trailing: set[Node] = set()
         self.widening = _widening(nodes)
-        for node in (each for each in nodes if each not in self.widening):
-            before = (each for each in inputs[node] if consumers[each] == 1 or each not in reduced)
-            if any(map(_is_reduction, inputs[node])) or not self.trailing.isdisjoint(before):
-                self.trailing.add(node)
+        self.trailing = _trailing(nodes, self.widening)
 
     def decide(self) -> set[Node]:
         inlined: set[Node] = set()
@@ -110,12 +110,12 @@ class _Inliner:
 
     def _record(self, root: Computed, part: object) -> None:
         for load in loads_of(*contents(part)[0]):
-            self.sites[load.source][root, load] = None
+            self.sites[load.source][_Site(root, load)] = None
         for load in index_loads(dims_in(part)):
-            self.sites[load.source][root, load] = None
+            self.sites[load.source][_Site(root, load)] = None
             self.required.add(load.source)
 
-    def _admit(self, node: Computed, sites: list[tuple[Computed, Load]]) -> bool:
+    def _admit(self, node: Computed, sites: list[_Site]) -> bool:
         """Whether to inline `node` at all its sites; if so, charge their budgets."""
         assert isinstance(node.form, StructuredForm)
         body, work = node.form.body, work_of(node.form.body)
@@ -129,18 +129,17 @@ class _Inliner:
         if repeated and work and (node in self.trailing or len(sites) > _MOST_SITES):
             return False
         # Recomputing from two whole tensors moves more memory than storing the result once.
-        if (
-            len(sites) > 1
-            and work
-            and len({load.source for load in loads_of(body) if load.source.size == node.size}) > 1
-        ):
+        if len(sites) > 1 and work and _whole_tensors_read(node, body) > 1:
             return False
-        guarded = any(isinstance(part, Guard) for part in nodes_of(body))
+        return self._charge(sites, any(isinstance(part, Guard) for part in nodes_of(body)), work if repeated else 0)
+
+    def _charge(self, sites: list[_Site], is_guarded: bool, repeated_work: int) -> bool:
+        """Add one more body to the budget of each site's root, unless some budget has no room for it."""
         charged = {}
         for root, count in Counter(root for root, _ in sites).items():
             old = self.budgets[root]
             new = charged[root] = _Budget(
-                old.ops + count, old.guarded + guarded * count, old.repeated_work + repeated * work * count
+                old.ops + count, old.guarded + is_guarded * count, old.repeated_work + repeated_work * count
             )
             if new.ops > _MOST_INLINED or new.guarded > _MOST_GUARDED or new.repeated_work > _MOST_REPEATED_WORK:
                 return False
@@ -152,6 +151,10 @@ def is_irregular(body: Scalar) -> bool:
     """Whether it reads at offsets that are no sums of strides, as an image that is gathered or enlarged does."""
     offsets = (linearize(load.indices, row_major(load.source.shape)) for load in loads_of(body))
     return any(divides_an_axis(each) or index_loads([each]) for each in offsets)
+
+
+def _whole_tensors_read(node: Node, body: Scalar) -> int:
+    return len({load.source for load in loads_of(body) if load.source.size == node.size})
 
 
 def _is_in_windows(root: Computed, load: Load) -> bool:
@@ -179,16 +182,28 @@ def _widening(nodes: list[Node]) -> set[Node]:
         own = least[node] = highest(node.size) * node.dtype.bytes
         if isinstance(node, Computed) and node.is_map and node.inputs:
             least[node] = min(own, sum(least.get(each, own) for each in node.inputs))
-            found.update([node] * (least[node] < own))
+            if least[node] < own:
+                found.add(node)
+    return found
+
+
+def _trailing(nodes: list[Node], widening: set[Node]) -> set[Node]:
+    """The maps that had better stay with the reduction before them, as its epilogue or in its row."""
+    inputs = {node: node.inputs for node in nodes}
+    consumers = Counter(each for own in inputs.values() for each in own)
+    # Paths that fork among maps mostly join again, as those of an activation do.
+    reduced = {each for node in nodes if not getattr(node, "is_map", False) for each in inputs[node]}
+    found: set[Node] = set()
+    for node in (each for each in nodes if each not in widening):
+        before = (each for each in inputs[node] if consumers[each] == 1 or each not in reduced)
+        if any(map(_is_reduction, inputs[node])) or not found.isdisjoint(before):
+            found.add(node)
     return found
 
 
 def _is_reread(node: Computed, root: Computed, load: Load) -> bool:
     """Whether `root` reads some element of `node` more than once."""
-    form = root.form
-    domain: list[Axis] = [*form.axes[:-1], form.candidates] if isinstance(form, RankForm) else [*form.axes]
-    domain += (form.keys, form.depth) if isinstance(form, AttentionForm) else getattr(form, "reducing", ())
-    used = atoms_in(load)
+    domain, used = domain_of(root.form), atoms_in(load)
     if root.scope is not node.scope or any(axis.extent != 1 and axis not in used for axis in domain):
         return True
-    return highest(product(axis.extent for axis in domain)) > 2 * highest(node.size)
+    return highest(product(axis.extent for axis in domain)) > _MOST_READS * highest(node.size)

@@ -30,8 +30,8 @@ class Order:
                 self._sources[group] = group.sources()
             else:
                 inside = (node for each in self.blocks[group.loop] for node in self.reads(each))
-                counted = group.loop.count[:1] if group.loop.count else ()
-                self._sources[group] = unique(node for node in (*inside, *counted) if group.loop not in node.loops)
+                read = (*inside, *group.loop.counted_by)
+                self._sources[group] = unique(node for node in read if group.loop not in node.loops)
         return self._sources[group]
 
     def reads(self, group: Group) -> tuple[Node, ...]:

@@ -26,6 +26,28 @@ class Epilogue:
     target: Load
 
 
+@attrs.frozen
+class _Contraction:
+    """The expressions that follow a contraction's axes while those are reshaped."""
+
+    lhs: Scalar
+    rhs: tuple[Scalar, ...]
+    epilogue: Scalar
+    target: Load
+
+
+@attrs.frozen
+class _Attention:
+    """The same, for attention."""
+
+    query: Scalar
+    key: Scalar
+    value: Scalar
+    score: Scalar
+    epilogue: Scalar
+    target: Load
+
+
 def contraction_factors(node: Node) -> tuple[Scalar, Scalar] | None:
     """(lhs, rhs), if the node sums a product in which one operand is reused along a free axis."""
     form = node.form if isinstance(node, Computed) else None
@@ -115,24 +137,22 @@ def contraction_region(epilogue: Epilogue, layouts: Layouts) -> ContractionRegio
     form = epilogue.sums[0].form
     assert isinstance(form, StructuredForm)
     factors = [pair for each in epilogue.sums if (pair := contraction_factors(each))]
-    parts = layouts.flatten((factors[0][0], tuple(rhs for _, rhs in factors), epilogue.body, epilogue.target))
-    axes, parts = split_axes(form.axes, parts, only=atoms_in(parts[0]) & atoms_in(parts[1]))
-    left, right = atoms_in(parts[0]), atoms_in(parts[1])
+    parts = _Contraction(factors[0][0], tuple(rhs for _, rhs in factors), epilogue.body, epilogue.target)
+    parts = layouts.flatten(parts)
+    axes, parts = split_axes(form.axes, parts, only=atoms_in(parts.lhs) & atoms_in(parts.rhs))
+    left, right = atoms_in(parts.lhs), atoms_in(parts.rhs)
     batch = [axis for axis in axes if (axis in left) == (axis in right)]
     own_rows, parts = merge_axes([axis for axis in axes if axis in left - right], parts)
     own_columns, parts = merge_axes([axis for axis in axes if axis in right - left], parts)
     # Pixels in rows need not lie evenly in the image, which is copied a strip at a time.
     row_count = len(own_rows) if epilogue.sums[0].original and own_rows else 1
     rows, parts = flatten_axes(own_rows[-row_count:], parts, "m")
-    count = _column_count(own_columns, form.reducing, parts[1][0], parts[3])
+    count = _column_count(own_columns, form.reducing, parts.rhs[0], parts.target)
     columns, parts = flatten_axes(own_columns[-count:], parts, "n")
     depth, parts = flatten_axes(form.reducing, parts, "k")
-    named, (lhs, rhs, body, target) = renamed_axes(
-        *merge_axes(batch + own_rows[:-row_count] + own_columns[:-count], parts), "b"
-    )
-    return ContractionRegion(
-        named, rows, depth, lhs, (Product(columns, rhs, body, target),), epilogue.sums[0].dtype.compute
-    )
+    named, parts = renamed_axes(*merge_axes(batch + own_rows[:-row_count] + own_columns[:-count], parts), "b")
+    product = Product(columns, parts.rhs, parts.epilogue, parts.target)
+    return ContractionRegion(named, rows, depth, parts.lhs, (product,), epilogue.sums[0].dtype.compute)
 
 
 def _column_count(columns: Sequence[Axis], depth: Sequence[Axis], rhs: Scalar, target: Load) -> int:
@@ -151,18 +171,18 @@ def _column_count(columns: Sequence[Axis], depth: Sequence[Axis], rhs: Scalar, t
 def attention_region(epilogue: Epilogue, layouts: Layouts) -> AttentionRegion:
     form = epilogue.sums[0].form
     assert isinstance(form, AttentionForm)
-    parts = layouts.flatten((form.query, form.key, form.value, form.score, epilogue.body, epilogue.target))
-    axes, parts = split_axes(form.axes, parts, only=atoms_in(parts[1:3]))
-    scored = atoms_in((parts[0], parts[1], parts[3]))
+    parts = layouts.flatten(_Attention(form.query, form.key, form.value, form.score, epilogue.body, epilogue.target))
+    axes, parts = split_axes(form.axes, parts, only=atoms_in((parts.key, parts.value)))
+    scored = atoms_in((parts.query, parts.key, parts.score))
     own_width = [axis for axis in axes if axis not in scored][-1:]
-    asking = [axis for axis in axes if axis in scored - atoms_in(parts[1:3])][-2:]
+    asking = [axis for axis in axes if axis in scored - atoms_in((parts.key, parts.value))][-2:]
     batch = [axis for axis in axes if axis not in own_width + asking]
     group, parts = flatten_axes(asking[:-1], parts, "g")
     queries, parts = flatten_axes(asking[-1:], parts, "q")
     width, parts = flatten_axes(own_width, parts, "w")
     keys, parts = flatten_axes([form.keys], parts, "j")
-    named, (query, key, value, score, body, target) = renamed_axes(*merge_axes(batch, parts), "b")
-    visible = None
+    named, parts = renamed_axes(*merge_axes(batch, parts), "b")
+    score, visible = parts.score, None
     # Skipping hidden keys also skips the NaNs in their values, which only `tf.attention` permits.
     if (
         form.empty_is_zero
@@ -177,20 +197,19 @@ def attention_region(epilogue: Epilogue, layouts: Layouts) -> AttentionRegion:
         keys,
         form.depth,
         width,
-        query,
-        key,
-        value,
+        parts.query,
+        parts.key,
+        parts.value,
         score,
         visible,
         form.empty_is_zero,
-        body,
-        target,
+        parts.epilogue,
+        parts.target,
     )
 
 
 def _is_causal(window: Guard, group: Axis, queries: Axis, keys: Axis) -> bool:
-    slopes = tuple(
-        parts and parts[0] for axis in (group, queries, keys) for parts in [linear_in(window.condition, axis)]
-    )
+    lines = (linear_in(window.condition, axis) for axis in (group, queries, keys))
+    slopes = tuple(line and line[0] for line in lines)
     hides = isinstance(window.outside, Literal) and window.outside.text == "-inf"
     return hides and slopes in ((0, 1, -1), (0, 0, -1))

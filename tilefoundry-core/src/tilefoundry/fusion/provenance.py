@@ -31,7 +31,7 @@ def makers_in(log: Sequence[Origin]) -> dict[Node, list[Origin]]:
     """The calls that each node is a part of. Equal calls share their nodes."""
     found: dict[Node, list[Origin]] = {}
     for origin in log:
-        for node in unique(node for _, node, _ in origin.forms if node not in origin.operands):
+        for node in unique(each.node for each in origin.pieces if each.node not in origin.operands):
             found.setdefault(node, []).append(origin)
     return found
 

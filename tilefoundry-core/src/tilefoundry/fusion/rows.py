@@ -10,7 +10,7 @@ from tilefoundry.fusion.axes import simplified_axes
 from tilefoundry.fusion.graph import Computed, Node
 from tilefoundry.fusion.layout import Layouts
 from tilefoundry.fusion.regions import MapRegion, RowRegion, Stage
-from tilefoundry.ir.structured import StructuredForm, indices_of
+from tilefoundry.ir.structured import Scalar, StructuredForm, indices_of
 from tilefoundry.ir.structured.access import dims_in, loads_in, rewrite_loads, substituted
 from tilefoundry.ir.structured.form import linearize, row_major
 from tilefoundry.ir.structured.scalar import Load, index_loads
@@ -106,10 +106,10 @@ def _inner_axes(node: Computed, rows: _Positions) -> list[Axis]:
     return [*(axis for position, axis in enumerate(node.form.axes) if position not in rows), *node.form.reducing]
 
 
-def map_region(axes: Sequence[Axis], target: Load, body: object, condition: Dim = 0) -> MapRegion:
+def map_region(axes: Sequence[Axis], target: Load, body: Scalar, condition: Dim = 0) -> MapRegion:
     """From parts whose loads are flat."""
     named, parts = simplified_axes(axes, (target, body, condition), "i")
-    return MapRegion(named, *parts)  # type: ignore[arg-type]
+    return MapRegion(named, *parts)
 
 
 def row_region(group: RowGroup, is_needed: Callable[[Node], bool], layouts: Layouts) -> RowRegion:

@@ -56,7 +56,7 @@ class _Parser(StatementParser):
         definition, trace, span = self.definition, self.trace, self.scope.span(self.definition)
         named = self.parameters()
         params = list(named.values())
-        trace.weights = {param.name: param for param in params if "." in param.name}
+        trace.weights = {param.name: param for param in params if param.is_of_child}
         declared = definition.returns and self.located(
             definition.returns, _declared_type, self.annotation("return", definition.returns)
         )

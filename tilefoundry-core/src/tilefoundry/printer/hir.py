@@ -28,7 +28,7 @@ class FunctionPrinter:
     def lines(self) -> list[str]:
         function, spelling, body = self.function, self.spelling, self.function.body
         # A function with variants gets its child modules' weights back from them.
-        params = [param for param in function.params if not (function.variants and "." in param.name)]
+        params = [param for param in function.params if not (function.variants and param.is_of_child)]
         own = {param.name for param in params}
         for param in params:
             name = identifier(param.name)

@@ -58,7 +58,7 @@ def _file(spelling: Spelling, blocks: list[list[str]]) -> str:
 
 def _uses(part: Any) -> list[Any]:
     if isinstance(part, Module):
-        members = declarations_of(part)[0].values()
+        members = declarations_of(part).members.values()
         own = (each for member in members for each in (member if is_module_tuple(member) else [member]))
         return [each for each in own if isinstance(each, Module | Function | Procedure)]
     if isinstance(part, Procedure):
@@ -68,7 +68,7 @@ def _uses(part: Any) -> list[Any]:
 
 def _variables(part: Any) -> list[str]:
     if isinstance(part, Module):
-        return list(declarations_of(part)[0])
+        return list(declarations_of(part).members)
     if isinstance(part, Function):
         return [identifier(param.name) for param in part.params]
     tir: PrimFunction = getattr(part, "tir", part)

@@ -50,6 +50,11 @@ class Var(Expr):
     name: str
     is_weight: bool = False
 
+    @property
+    def is_of_child(self) -> bool:
+        """Whether it is a child module's weight, such as `layer0.w`."""
+        return "." in self.name
+
 
 @attrs.frozen(eq=False, repr=False)
 class LoopVar(Var):
@@ -133,7 +138,8 @@ class Loop(Expr):
 
     @property
     def children(self) -> tuple[Expr, ...]:
-        return (*[self.stop] * isinstance(self.stop, Expr), *self.initial, *self.updated)  # type: ignore[arg-type]
+        stop = (self.stop,) if isinstance(self.stop, Expr) else ()
+        return stop + self.initial + self.updated
 
     def _find_loop_vars(self) -> frozenset[LoopVar]:
         return super()._find_loop_vars() - {self.index, *self.carried}

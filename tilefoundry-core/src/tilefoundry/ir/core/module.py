@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -18,6 +18,15 @@ from tilefoundry.ir.hir.trace import call_function, current_trace
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.ir.types.shard import Topology
 from tilefoundry.utils.errors import ArgumentError, ProgramError, ResourceError, TargetError, suggest
+
+
+class Declarations(NamedTuple):
+    """A module's parts as they were written, with nothing inherited."""
+
+    members: Mapping[str, Any]
+    entry: str | None
+    target: Any
+    topologies: tuple[Topology, ...] | None
 
 
 class MemberError(ProgramError, AttributeError):
@@ -208,9 +217,8 @@ def members_of(module: Module) -> Mapping[str, Any]:
     return module._own
 
 
-def declarations_of(module: Module) -> tuple[Mapping[str, Any], str | None, Any, tuple[Topology, ...] | None]:
-    """(members, entry, target, topologies), as they were written and with nothing inherited."""
-    return module._members, module._entry, module._target, module._topologies
+def declarations_of(module: Module) -> Declarations:
+    return Declarations(module._members, module._entry, module._target, module._topologies)
 
 
 def entry_of(module: Module) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tilefoundry.ir.core.op import Op
+from tilefoundry.ir.core.op import Op, is_built_in
 from tilefoundry.ir.structured import Scalar, StructuredForm, Value, axes_over, checked, convert
 from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.form import transform
@@ -17,6 +17,11 @@ from tilefoundry.utils.errors import ProgramError
 
 def stand_ins(types: Sequence[TensorType]) -> list[Value]:
     return [Value(f"operand{number}", type.shape, type.dtype) for number, type in enumerate(types)]
+
+
+def form_of(op: Op, operands: Sequence[Value], result: TensorType) -> Any:
+    """A built-in op's is trusted, and may be of any kind."""
+    return op.structure(*operands, result=result) if is_built_in(op) else vetted_form(op, operands, result)
 
 
 def vetted_form(op: Op, operands: Sequence[Value], result: Any) -> StructuredForm:

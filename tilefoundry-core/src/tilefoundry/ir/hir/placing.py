@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from tilefoundry.ir.core.expr import Call, Constant, Dispatch, Expr, FunctionCall, Loop, LoopVar, Tuple, TupleItem, Var
-from tilefoundry.ir.core.op import Op, is_built_in
-from tilefoundry.ir.hir.forms import vetted_form
+from tilefoundry.ir.core.op import Op
 from tilefoundry.ir.hir.propagation import PartialError, is_partial, placed_by_form, require_placement
 from tilefoundry.ir.hir.traced import Traced
 from tilefoundry.ir.structured.form import transform
@@ -44,11 +43,7 @@ def placed(op: Op, operands: Sequence[TensorType], zeros: Sequence[bool], result
     if hasattr(op, "expand") and (expanded := _expanded(op, operands, zeros, trace)) is not None:
         return _with_places(result, expanded)
     assert isinstance(result, TensorType)
-
-    def structure(values: Sequence[Any]) -> Any:
-        return op.structure(*values, result=result) if is_built_in(op) else vetted_form(op, values, result)
-
-    return placed_by_form(structure, operands, zeros, result, combines=trace.combines)
+    return placed_by_form(op, operands, zeros, result, combines=trace.combines)
 
 
 def _expanded(op: Op, operands: Sequence[TensorType], zeros: Sequence[bool], trace: Trace) -> Type | None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from tilefoundry.ir.hir.forms import stand_ins
+from tilefoundry.ir.core.op import Op
+from tilefoundry.ir.hir.forms import form_of, stand_ins
 from tilefoundry.ir.structured import BinaryKind, RankForm, Scalar, ScanForm, UnaryKind, UpdateForm, Value, indices_of
 from tilefoundry.ir.structured.access import dims_in, loads_in
 from tilefoundry.ir.structured.form import linearize, row_major
@@ -40,7 +41,7 @@ def is_partial(type: TensorType) -> bool:
 
 
 def placed_by_form(
-    structure: Any, operands: Sequence[TensorType], zeros: Sequence[bool], result: TensorType, *, combines: bool
+    op: Op, operands: Sequence[TensorType], zeros: Sequence[bool], result: TensorType, *, combines: bool
 ) -> TensorType:
     """The result's type with its layout. `zeros` marks operands known to be 0, which may start a partial sum.
 
@@ -52,7 +53,7 @@ def placed_by_form(
     if mesh is None:
         return attrs.evolve(result, storage=storage)
     values = stand_ins(operands)
-    form = structure(values)
+    form = form_of(op, values, result)
     own = {value: _placements(type, mesh) for value, type in zip(values, operands, strict=True)}
     empty = {value for value, is_zero in zip(values, zeros, strict=True) if is_zero}
     states = [
@@ -201,9 +202,8 @@ def require_placement(found: TensorType, declared: TensorType, message: str, *, 
     if isinstance(declared.layout, ShardLayout):
         mesh = declared.layout.mesh
         pairs = zip(_placements(found, mesh), _placements(declared, mesh), strict=True)
-        is_elsewhere = _common_mesh([found]) not in (None, mesh) and set(getattr(found.layout, "attrs", ())) != {
-            Broadcast()
-        }
+        is_everywhere = set(getattr(found.layout, "attrs", ())) == {Broadcast()}
+        is_elsewhere = _common_mesh([found]) not in (None, mesh) and not is_everywhere
         if is_elsewhere or any(
             mine != theirs and (Dynamic() not in (mine, theirs) or isinstance(theirs, Partial))
             for mine, theirs in pairs

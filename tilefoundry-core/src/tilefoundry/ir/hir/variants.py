@@ -12,6 +12,7 @@ from tilefoundry.ir.core.pattern import DimVarRangePat
 from tilefoundry.ir.hir.placing import require_same_places
 from tilefoundry.ir.hir.trace import call_node, tracing
 from tilefoundry.ir.hir.traced import Traced
+from tilefoundry.ir.types.checks import SizeCheck
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.ir.types.tensor import TupleType, require_same_type
 from tilefoundry.ir.visitor import walk_exprs
@@ -58,17 +59,15 @@ def with_variant(base: Function, pattern: DimVarRangePat, variant: Function) -> 
     """The fields of `base` that one more variant changes. Weights that it has from child modules become the base's."""
     var, body = require_pattern(base, pattern), base.body
     assert isinstance(body, Dispatch)
-    params, own = (
-        [param for param in base.params if "." not in param.name],
-        [param for param in variant.params if "." not in param.name],
-    )
+    params = [param for param in base.params if not param.is_of_child]
+    own = [param for param in variant.params if not param.is_of_child]
     with tracing() as trace:
         try:
             if [param.is_weight for param in own] != [param.is_weight for param in params]:
                 raise ProgramError(
                     f"a variant must have the parameters of {base.name}: {', '.join(p.name for p in params)}"
                 )
-            trace.weights = {param.name: param for param in base.params if "." in param.name}
+            trace.weights = {param.name: param for param in base.params if param.is_of_child}
             call = call_node(variant, dict(zip(own, map(Traced, params), strict=True)), "", trace)
             result = call.type if body.type == UNDECLARED else body.type
             message = f"the variant gives {call.type}, and {base.name} gives {result}"
@@ -78,12 +77,7 @@ def with_variant(base: Function, pattern: DimVarRangePat, variant: Function) -> 
             checks = [
                 attrs.evolve(check, when=check.when + when, span=check.span or variant.span) for check in trace.checks
             ]
-            narrowed = {var: pattern.lo if pattern.hi == pattern.lo + 1 else DimVar(var.name, pattern.lo, pattern.hi)}
-            for check in checks:
-                if check.substituted(narrowed).verdict() is False:
-                    fix = f"make them agree; with no return annotation, {base.name} gives what its first variant does"
-                    fix = fix if check.message == message else "correct the variant, or its range"
-                    raise ProgramError(f"for all of {pattern}, {check.explain()}", fix=fix, span=check.span)
+            _require_possible(checks, base.name, var, pattern, mismatch=message)
         except ProgramError as error:
             error.span = error.span or variant.span
             raise
@@ -97,6 +91,16 @@ def with_variant(base: Function, pattern: DimVarRangePat, variant: Function) -> 
         "depth": base.depth.joined(trace.deepest),
         "converters": trace.converters | base.converters,
     }
+
+
+def _require_possible(checks: list[SizeCheck], name: str, var: DimVar, pattern: DimVarRangePat, mismatch: str) -> None:
+    """No check may fail all over the variant's range. `mismatch` is the message of those on its result."""
+    narrowed = {var: pattern.lo if pattern.hi == pattern.lo + 1 else DimVar(var.name, pattern.lo, pattern.hi)}
+    for check in checks:
+        if check.substituted(narrowed).verdict() is False:
+            fix = f"make them agree; with no return annotation, {name} gives what its first variant does"
+            fix = fix if check.message == mismatch else "correct the variant, or its range"
+            raise ProgramError(f"for all of {pattern}, {check.explain()}", fix=fix, span=check.span)
 
 
 def require_complete(function: Function) -> None:

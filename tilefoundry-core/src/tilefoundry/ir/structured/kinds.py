@@ -70,13 +70,17 @@ TRANSCENDENTALS = frozenset(
     map(UnaryKind, ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf"))
 )
 _SLOW = frozenset((UnaryKind.SQRT, UnaryKind.RSQRT, BinaryKind.DIV, BinaryKind.FLOOR_DIV, BinaryKind.MOD))
+_SLOW_COST = 8  # one instruction, of low throughput
+_POLYNOMIAL_COST = 16  # a range reduction and a polynomial
 
 
 def cost_of(kind: ScalarKind) -> int:
     """The rough price of a function, in additions. Fusion and planning weigh work with it."""
     if kind is SpecialKind.CONVERT:
         return 0
-    return 16 if kind in TRANSCENDENTALS or kind in (BinaryKind.POW, SpecialKind.DECAY) else 8 if kind in _SLOW else 1
+    if kind in TRANSCENDENTALS or kind in (BinaryKind.POW, SpecialKind.DECAY):
+        return _POLYNOMIAL_COST
+    return _SLOW_COST if kind in _SLOW else 1
 
 
 _BY_NAME: dict[str, ScalarKind] = {kind.value: kind for kind in (*UnaryKind, *BinaryKind, SpecialKind.DECAY)}

@@ -30,13 +30,9 @@ from tilefoundry.utils.interning import Interned
 
 def _operators(kind: BinaryKind) -> tuple[Callable[[Scalar, Any], Scalar], Callable[[Scalar, Any], Scalar]]:
     def operand(like: Scalar, other: Any) -> Scalar:
-        return (
-            other
-            if isinstance(other, Scalar)
-            else position(other, like.dtype)
-            if isinstance(other, DimExpr)
-            else literal(other, like.dtype)
-        )
+        if isinstance(other, Scalar):
+            return other
+        return position(other, like.dtype) if isinstance(other, DimExpr) else literal(other, like.dtype)
 
     return lambda x, y: apply(kind, x, operand(x, y)), lambda x, y: apply(kind, operand(x, y), x)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,20 +49,20 @@ class DType(enum.Enum):
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return numpy_dtype(_FORMATS[self][0])
+        return numpy_dtype(_FORMATS[self].numpy_name)
 
     @property
     def bytes(self) -> int:
         """What an element takes in memory. An `f4e2m1` has a byte to itself, as in NumPy."""
-        return _FORMATS[self][1]
+        return _FORMATS[self].bytes
 
     @property
     def is_float(self) -> _Bool:
-        return "float" in _FORMATS[self][0]
+        return "float" in _FORMATS[self].numpy_name
 
     @property
     def is_integer(self) -> _Bool:
-        return "int" in _FORMATS[self][0]
+        return "int" in _FORMATS[self].numpy_name
 
     @property
     def is_storage_only(self) -> _Bool:
@@ -85,19 +85,25 @@ class DType(enum.Enum):
 
 _Bool = bool  # inside the class, `bool` is a member
 
+
+class _Format(NamedTuple):
+    numpy_name: str
+    bytes: int
+
+
 _FORMATS = {
-    DType.f64: ("float64", 8),
-    DType.f32: ("float32", 4),
-    DType.f16: ("float16", 2),
-    DType.bf16: ("bfloat16", 2),
-    DType.fp8e4m3: ("float8_e4m3fn", 1),
-    DType.f8e8m0: ("float8_e8m0fnu", 1),
-    DType.f4e2m1: ("float4_e2m1fn", 1),
-    DType.i8: ("int8", 1),
-    DType.u8: ("uint8", 1),
-    DType.i32: ("int32", 4),
-    DType.i64: ("int64", 8),
-    DType.bool: ("bool", 1),
+    DType.f64: _Format("float64", 8),
+    DType.f32: _Format("float32", 4),
+    DType.f16: _Format("float16", 2),
+    DType.bf16: _Format("bfloat16", 2),
+    DType.fp8e4m3: _Format("float8_e4m3fn", 1),
+    DType.f8e8m0: _Format("float8_e8m0fnu", 1),
+    DType.f4e2m1: _Format("float4_e2m1fn", 1),
+    DType.i8: _Format("int8", 1),
+    DType.u8: _Format("uint8", 1),
+    DType.i32: _Format("int32", 4),
+    DType.i64: _Format("int64", 8),
+    DType.bool: _Format("bool", 1),
 }
 _BY_NUMPY_NAME = {name: dtype for dtype, (name, _) in _FORMATS.items()}
 

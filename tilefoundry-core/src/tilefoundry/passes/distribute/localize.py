@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from tilefoundry.fusion.graph import Argument, Computed, Form, Graph, LoopResult, Node, Repeat, Table
-from tilefoundry.fusion.prepare import without_trivial_reduction
+from tilefoundry.fusion.nodes import without_trivial_reduction
 from tilefoundry.ir.structured import Scalar, StructuredForm, UpdateForm, apply, axes_over, convert, indices_of, literal
 from tilefoundry.ir.structured.access import rewrite_loads, substituted
 from tilefoundry.ir.structured.scalar import Load
@@ -56,7 +56,10 @@ class Localizer:
             elif value in constants:
                 self._nodes[value] = self._weight(value)
         for each in stage.instructions:
-            self._compute(each) if isinstance(each, Compute) else self._copy(each)
+            if isinstance(each, Compute):
+                self._compute(each)
+            else:
+                self._copy(each)
         return Graph(name, arguments, tuple(self._nodes[each] for each in boundary.outputs))
 
     def _weight(self, value: Value) -> Node:
@@ -169,5 +172,5 @@ def _whole_loop(results: Sequence[Node], outside: Mapping[Node, _Part]) -> list[
         new.carried, new.initial, new.updated, new.results = (
             tuple(map(copied, each)) for each in (old.carried, old.initial, old.updated, old.results)
         )
-        new.count = old.count and (copied(old.count[0]), old.count[1])
+        new.count = old.count and attrs.evolve(old.count, node=copied(old.count.node))
     return list(map(copied, results))

@@ -71,7 +71,7 @@ class Inliner:
 
     def _deeper(self, body: Stmt, scope: _Scope) -> Stmt:
         self._depth += 1
-        limits.Depth(loops=self._depth)
+        limits.Depth(loops=self._depth)  # raises if that is too deep
         result = self.body(body, scope)
         self._depth -= 1
         return result

@@ -17,7 +17,7 @@ def origins_of(
     `inputs` are those that the nodes had before maps were inlined.
     """
     own = {node: each for each in reversed(log) for node in each.results}
-    own |= {node: each for each in reversed(log) for _, node, _ in each.forms}
+    own |= {piece.node: each for each in reversed(log) for piece in each.pieces}
     found: dict[Node, Origin] = {}
     is_stored = set(stored)
     for node in (each for each in stored if isinstance(each, Computed)):

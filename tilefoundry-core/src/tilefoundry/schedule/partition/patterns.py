@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 
 from tilefoundry.analysis.walk import counted
-from tilefoundry.analysis.work import Work, add_attention, add_body, domain_of
-from tilefoundry.fusion.graph import AttentionForm, Computed, Node
+from tilefoundry.analysis.work import Work, add_attention, add_body
+from tilefoundry.fusion.graph import AttentionForm, Computed, Node, domain_of
 from tilefoundry.ir.structured import Combiner, RankForm, ScanForm, StructuredForm, UpdateForm, axes_over, indices_of
 from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.form import delinearize, linearize, row_major

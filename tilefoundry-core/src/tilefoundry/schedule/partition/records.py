@@ -131,7 +131,7 @@ class Records:
             op=(op_name(origin) if origin else "copy") if is_op else site.role.value,
             role=site.role,
             span=origin.call.span if origin else None,
-            scope=tuple(f"{name} {count}" for name, count in origin.callers) if origin else (),
+            scope=tuple(map(str, origin.callers)) if origin else (),
             type=_placed(site.node.shape, site.pattern.tensor, tiling, space.units),
             interval_ns=(start / PS_PER_NS, self.time / PS_PER_NS),
             live=(bisect.bisect_left(self._shown, first), bisect.bisect_left(self._shown, end)),

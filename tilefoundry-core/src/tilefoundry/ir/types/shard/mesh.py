@@ -77,9 +77,13 @@ class Mesh:
             raise ProgramError(f"{self.layout} reaches beyond the {units} units of its topology")
 
     def __repr__(self) -> str:
-        parts = [self.topologies[0] if len(self.topologies) == 1 else self.topologies]
-        parts += [self.shape if self.layout == Layout(self.shape) else self.layout, *[self.names] * bool(self.names)]  # type: ignore[list-item]
-        return f"Mesh({', '.join(map(repr, parts))}{'' if self.offset is None else f', offset={self.offset}'})"
+        topology = self.topologies[0] if len(self.topologies) == 1 else self.topologies
+        parts = [repr(topology), repr(self.shape if self.layout == Layout(self.shape) else self.layout)]
+        if self.names:
+            parts.append(repr(self.names))
+        if self.offset is not None:
+            parts.append(f"offset={self.offset}")
+        return f"Mesh({', '.join(parts)})"
 
     def __enter__(self) -> Mesh:
         return self
