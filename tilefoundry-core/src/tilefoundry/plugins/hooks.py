@@ -54,4 +54,4 @@ def tilefoundry_register_kernels(registry: Registrar) -> None:
 
 @_hookspec
 def tilefoundry_register_emitters(registry: Registrar) -> None:
-    """Call `registry.emitter`, `generator`, `linker` and `loader`."""
+    """Call `registry.emitter`, `generator`, `linker`, `loader`, `transport`, `router` and `exporter`."""
