@@ -51,6 +51,7 @@ def procedure(body):
         ),
         ("for j in T.parallel(4): break", "cannot be left early"),
         ("k = 0\n    for j in range(2): k += 1\n    assert k == 0", "'k' changes while it does"),
+        ("for j in T.parallel(4, mseh=None): pass", "a parallel loop is written"),
         ("axpy(x, w, 2)", "axpy refuses this use: the shapes differ"),
         ("launch(negate, x, grid=2)", "negate: x is"),
     ],
@@ -85,7 +86,11 @@ def test_an_index_is_checked_when_it_runs(target, body):
 
 @pytest.mark.parametrize(
     "loop, expected",
-    [("for at, each in enumerate((k, k + 1)): x[0, at] = each", [3, 4]), ("for k in (0, 1): x[0, k] = k + 5", [5, 6])],
+    [
+        ("for at, each in enumerate((k, k + 1)): x[0, at] = each", [3, 4]),
+        ("for at, each in ((n, k + n) for n in (0, 1)): x[0, at] = each", [3, 4]),
+        ("for k in (0, 1): x[0, k] = k + 5", [5, 6]),
+    ],
 )
 def test_an_unrolled_loop_sees_a_variable_that_a_real_loop_changed(target, loop, expected):
     kernel = tilefoundry.compile(procedure(f"k = 0\n    for j in range(3): k += 1\n    {loop}"), target=target)

@@ -9,10 +9,10 @@ from tilefoundry.utils.errors import PluginError
 _V = TypeVar("_V")
 
 
-def describe_key(key: object) -> str:
+def _describe_key(key: object) -> str:
     """A key as a person would write it."""
     if isinstance(key, tuple):
-        return f"({', '.join(map(describe_key, key))})"
+        return f"({', '.join(map(_describe_key, key))})"
     return key.__name__ if isinstance(key, type) else str(key)
 
 
@@ -50,7 +50,7 @@ class Registry(Generic[_V]):
         value = self.find(key)
         if value is None:
             raise PluginError(
-                f"no {self.what} is registered for {describe_key(key)}",
+                f"no {self.what} is registered for {_describe_key(key)}",
                 fix="the backend must register one under exactly this key",
             )
         return value
@@ -62,7 +62,7 @@ class Registry(Generic[_V]):
     def names(self, owner: str | None = None) -> list[Any]:
         """Every key, or those of one owner, in an order that does not depend on who registered first."""
         keys = (key for key, claims in self._claims.items() if owner is None or owner in dict(claims))
-        return sorted(keys, key=describe_key)
+        return sorted(keys, key=_describe_key)
 
     def clashes(self) -> list[PluginError]:
         return [self._clash(key) for key in self.names() if len(self._claims[key]) > 1]
@@ -70,6 +70,6 @@ class Registry(Generic[_V]):
     def _clash(self, key: object) -> PluginError:
         owners = " and by ".join(sorted(repr(owner) for owner, _ in self._claims[key]))
         return PluginError(
-            f"the {self.what} {describe_key(key)} is registered by {owners}",
+            f"the {self.what} {_describe_key(key)} is registered by {owners}",
             fix="rename one of them, or uninstall one",
         )

@@ -42,7 +42,7 @@ def build(program: Program, target: Target, plan: Any) -> Build:
     launched: dict[str, dict[str, Launch]] = {}
     for stmt in walk_stmts(entry.body):
         if isinstance(stmt, Launch):
-            launched.setdefault(stmt.kernel.rpartition("_")[0], {})[stmt.kernel] = stmt
+            launched.setdefault(region_of(stmt), {})[stmt.kernel] = stmt
     regions = {}
     for region, name in program.names.items():
         own = launched.get(name, {})
@@ -51,6 +51,11 @@ def build(program: Program, target: Target, plan: Any) -> Build:
         tasks = max(counted(heaviest.grid), 1) if heaviest else 1
         regions[region] = BuiltRegion(chosen, tuple(own), tasks, _arenas([functions[each] for each in own]))
     return Build(regions, _arenas([entry]), lowered.constants, lowered.tir)
+
+
+def region_of(launch: Launch) -> str:
+    """Its name. A kernel's is that and a number."""
+    return launch.kernel.rpartition("_")[0]
 
 
 def _arenas(functions: list[PrimFunction]) -> dict[str, int]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tilefoundry.analysis.build import BuiltRegion
+import attrs
+
+from tilefoundry.analysis.build import BuiltRegion, region_of
 from tilefoundry.analysis.facts import MemoryFacts, ParallelFacts, ThroughputFacts
 from tilefoundry.analysis.timeline import Predictor
 from tilefoundry.analysis.walk import Kernel, counted
-from tilefoundry.fusion.regions import Region, SequentialRegion, Step, written_operands
+from tilefoundry.fusion.regions import Region, SequentialRegion, Step, written_storages
 from tilefoundry.ir.structured.form import transform
 from tilefoundry.ir.tir.prim_function import Launch
 from tilefoundry.ir.tir.stmts import If, Stmt
@@ -30,35 +32,8 @@ def predict_steps(
     projections = current_manager().registry("facts projection")
     if not all(projections.find((type(target), each)) for each in (ThroughputFacts, ParallelFacts, MemoryFacts)):
         return [None] * len(steps)
-
-    def at(dim: Dim) -> Dim:
-        return rewrite_dim(dim, replace)
-
-    def replace(atom: Atom) -> Dim | None:
-        return Axis(atom.name, at(atom.extent)) if isinstance(atom, Axis) else sizes.get(atom)
-
-    def launches(stmt: Stmt) -> Iterator[Launch]:
-        if isinstance(stmt, If) and isinstance(condition := at(stmt.condition), int):
-            yield from launches(stmt.then if condition >= 0 else stmt.otherwise)
-        elif isinstance(stmt, Launch):
-            yield stmt
-        else:
-            yield from (each for child in stmt.children for each in launches(child))
-
-    def kernels(step: Step, launched: list[Launch], trips: int) -> Iterator[tuple[Kernel, BuiltRegion]]:
-        if isinstance(step.region, SequentialRegion):
-            for inner in step.region.steps:
-                yield from kernels(inner, launched, trips * counted(at(step.region.axis.extent)))
-        elif own := {each.kernel: each for each in launched if each.kernel.rpartition("_")[0] == names[step.region]}:
-            plan, heaviest = plans[step.region], max(own.values(), key=lambda each: counted(at(each.work)))
-            served = (each for each in plan.ranges if highest(at(plan.size)) <= each.sizes.highest)
-            built = BuiltRegion(
-                next(served, plan.ranges[-1]).chosen, tuple(own), max(counted(at(heaviest.grid)), 1), {}
-            )
-            written = frozenset(step.slots[number].storage for number in written_operands(step.region))
-            yield Kernel(0, names[step.region], transform(step, on_dim=at), trips, (), (), (), written), built
-
-    found = [list(kernels(step, list(launches(host)), 1)) for step, host in steps]
+    call = _Call(plans, names, sizes)
+    found = [list(call.kernels(step, list(call.launches(host)))) for step, host in steps]
     predictor = Predictor(target.as_facts, [kernel for own in found for kernel, _ in own])
     times: list[float | None] = []
     for own in found:
@@ -66,3 +41,39 @@ def predict_steps(
         time = sum(kernel.trips * predictor.predict(kernel, built) for kernel, built in own)
         times.append(None if predictor.missing else time)
     return times
+
+
+@attrs.frozen
+class _Call:
+    """What compiled steps come to at one call's sizes."""
+
+    plans: Mapping[Region, RegionPlan]
+    names: Mapping[Region, str]
+    sizes: Mapping[Any, int]
+
+    def at(self, dim: Dim) -> Dim:
+        def replace(atom: Atom) -> Dim | None:
+            return Axis(atom.name, self.at(atom.extent)) if isinstance(atom, Axis) else self.sizes.get(atom)
+
+        return rewrite_dim(dim, replace)
+
+    def launches(self, stmt: Stmt) -> Iterator[Launch]:
+        if isinstance(stmt, If) and isinstance(condition := self.at(stmt.condition), int):
+            yield from self.launches(stmt.then if condition >= 0 else stmt.otherwise)
+        elif isinstance(stmt, Launch):
+            yield stmt
+        else:
+            yield from (each for child in stmt.children for each in self.launches(child))
+
+    def kernels(self, step: Step, launched: list[Launch], trips: int = 1) -> Iterator[tuple[Kernel, BuiltRegion]]:
+        region = step.region
+        if isinstance(region, SequentialRegion):
+            for inner in region.steps:
+                yield from self.kernels(inner, launched, trips * counted(self.at(region.axis.extent)))
+        elif own := {each.kernel: each for each in launched if region_of(each) == self.names[region]}:
+            plan, heaviest = self.plans[region], max(own.values(), key=lambda each: counted(self.at(each.work)))
+            served = (each for each in plan.ranges if highest(self.at(plan.size)) <= each.sizes.highest)
+            tasks = max(counted(self.at(heaviest.grid)), 1)
+            built = BuiltRegion(next(served, plan.ranges[-1]).chosen, tuple(own), tasks, {})
+            sized = transform(step, on_dim=self.at)
+            yield Kernel(0, self.names[region], sized, trips, (), (), (), written_storages(step)), built

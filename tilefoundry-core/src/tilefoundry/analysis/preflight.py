@@ -10,7 +10,7 @@ import attrs
 from tilefoundry.analysis.errors import AnalysisError
 from tilefoundry.ir.core.expr import Call
 from tilefoundry.ir.core.module import Module, ModuleFunction, as_module, declared_target
-from tilefoundry.ir.core.sizes import fixed_dims, fixed_sizes
+from tilefoundry.ir.core.sizes import example_size, fixed_dims, fixed_sizes
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.trace import tracing
 from tilefoundry.ir.hir.variants import reachable
@@ -55,7 +55,7 @@ def preflight(program: Any, function: Any, dims: Mapping[Any, int] | None, *, ne
         )
     sizes = fixed_sizes(chosen, fixed_dims(module, dims or {}))
     if needs_sizes and (free := [var for var in chosen.function.dim_vars if var not in sizes]):
-        example = {var.name: min(max(128, var.lo), var.hi - 1) for var in free}
+        example = {var.name: example_size(var) for var in free}
         flags = " ".join(f"--dim {name}={size}" for name, size in example.items())
         raise AnalysisError(
             f"the cost of {chosen.name} depends on {', '.join(map(str, free))}, which has no size yet",

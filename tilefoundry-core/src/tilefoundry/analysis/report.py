@@ -36,7 +36,7 @@ def report_of(
     def figures(subject: Subject) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for kind, record in records[subject].items():
-            own = as_data(record)
+            own = _as_data(record)
             if kind in foreign:
                 found.setdefault(foreign[kind], {}).update(own)
                 continue
@@ -62,12 +62,12 @@ def report_of(
     }
 
 
-def as_data(value: Any) -> Any:
+def _as_data(value: Any) -> Any:
     if attrs.has(type(value)):
-        return {field.name: as_data(getattr(value, field.name)) for field in attrs.fields(type(value))}
+        return {field.name: _as_data(getattr(value, field.name)) for field in attrs.fields(type(value))}
     if isinstance(value, Mapping):
-        return {str(key): as_data(each) for key, each in value.items()}
-    return [as_data(each) for each in value] if isinstance(value, tuple | list) else value
+        return {str(key): _as_data(each) for key, each in value.items()}
+    return [_as_data(each) for each in value] if isinstance(value, tuple | list) else value
 
 
 def cited(target: Target) -> dict[str, Any]:

@@ -15,7 +15,14 @@ from tilefoundry.fusion.attention import recognize_attention
 from tilefoundry.fusion.graph import Computed, Node, Origin, Repeat
 from tilefoundry.fusion.prepare import translate
 from tilefoundry.fusion.provenance import fused_into, inputs_in, makers_in
-from tilefoundry.fusion.regions import Region, SequentialRegion, Step, Storage, region_names, written_operands
+from tilefoundry.fusion.regions import (
+    Region,
+    SequentialRegion,
+    Step,
+    Storage,
+    region_names,
+    written_storages,
+)
 from tilefoundry.fusion.versions import Version
 from tilefoundry.ir.structured import Value
 from tilefoundry.ir.types import TensorType
@@ -101,7 +108,7 @@ class Program:
         writer: dict[Storage, Kernel] = {}
         readers: dict[Storage, list[Kernel]] = {}
         for loops, step, trips in _flattened(self.fused.steps):
-            written = frozenset(step.slots[number].storage for number in written_operands(step.region))
+            written = written_storages(step)
             touched = unique(slot.storage for slot in step.slots)
             earlier = [writer[each] for each in touched if each in writer]
             earlier += [reader for each in touched if each in written for reader in readers.pop(each, ())]

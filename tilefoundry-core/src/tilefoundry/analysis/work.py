@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -24,6 +24,7 @@ from tilefoundry.planning.general.blocking import is_contiguous
 _SOFTMAX_OPERATIONS = cost_of(SpecialKind.DECAY) + 3  # for each score: its maximum, its shift and its sum besides
 _CONVERTING = 2  # operations to load or store a narrow float
 _SCANNING = 12  # operations for a running total across a vector's lanes
+_SAMPLED_ROWS = 256  # of a mask, to estimate how much it hides
 _NARROW = (DType.fp8e4m3, DType.bf16, DType.f16)
 
 
@@ -116,11 +117,20 @@ class RegionWork:
     is_strided: bool
 
 
+class _Body(NamedTuple):
+    """A scalar expression of a region, which is evaluated at each point of `axes`, and may be stored."""
+
+    axes: tuple[Axis, ...]
+    value: Scalar
+    target: Load | None = None
+    is_joined: bool = False
+
+
 @lru_cache(maxsize=1024)
 def region_work(region: regions.Region) -> RegionWork:
     work, own = Work(), set[Axis]()
     targets: list[Load] = []
-    for axes, body, joined, target in _bodies(region):
+    for axes, body, target, joined in _bodies(region):
         own.update(axes)
         if target or not isinstance(unconverted(body), Load):  # a product's plain operands are part of its own rate
             work.evaluate(body, points(axes), joined)
@@ -145,36 +155,35 @@ def region_work(region: regions.Region) -> RegionWork:
 def _is_strided(region: regions.Region) -> bool:
     return isinstance(region, regions.MapRegion | regions.RowRegion) and any(
         axes[-1] in atoms_of(load.offset) and not is_contiguous(load, axes[-1])
-        for axes, body, _, target in _bodies(region)
+        for axes, body, target, _ in _bodies(region)
         for load in loads_in((body, target))
         if axes and load.source in region.operands
     )
 
 
-def _bodies(region: regions.Region) -> Iterator[tuple[tuple[Axis, ...], Scalar, bool, Load | None]]:
-    """Each scalar body: the axes that it is evaluated over, whether it is joined, and where it is stored."""
+def _bodies(region: regions.Region) -> Iterator[_Body]:
     match region:
         case regions.MapRegion() | regions.ScatterRegion():
-            yield region.axes, region.body, isinstance(region, regions.ScatterRegion), region.target
+            yield _Body(region.axes, region.body, region.target, is_joined=isinstance(region, regions.ScatterRegion))
         case regions.RowRegion():
             for stage in region.stages:
-                yield region.rows + stage.axes, stage.body, stage.combiner is not None, stage.target
+                yield _Body(region.rows + stage.axes, stage.body, stage.target, is_joined=stage.combiner is not None)
         case regions.ScanRegion():
-            yield (*region.rows, region.along), region.body, True, region.target
+            yield _Body((*region.rows, region.along), region.body, region.target, is_joined=True)
         case regions.TopKRegion():
-            yield (*region.rows, region.candidates), region.body, True, None
-            yield (*region.rows, region.places), region.target, False, region.target
+            yield _Body((*region.rows, region.candidates), region.body, is_joined=True)
+            yield _Body((*region.rows, region.places), region.target, region.target)
         case regions.ContractionRegion():
-            yield (*region.batch, region.rows, region.depth), region.lhs, False, None
+            yield _Body((*region.batch, region.rows, region.depth), region.lhs)
             for each in region.products:
-                yield from (((*region.batch, region.depth, each.columns), rhs, False, None) for rhs in each.rhs)
-                yield (*region.batch, region.rows, each.columns), each.epilogue, False, each.target
+                yield from (_Body((*region.batch, region.depth, each.columns), rhs) for rhs in each.rhs)
+                yield _Body((*region.batch, region.rows, each.columns), each.epilogue, each.target)
         case regions.AttentionRegion():
             rows = (*region.batch, region.group, region.queries)
-            yield (*rows, region.depth), region.query, False, None
-            yield (*region.batch, region.keys, region.depth), region.key, False, None
-            yield (*region.batch, region.keys, region.width), region.value, False, None
-            yield (*rows, region.width), region.epilogue, False, region.target
+            yield _Body((*rows, region.depth), region.query)
+            yield _Body((*region.batch, region.keys, region.depth), region.key)
+            yield _Body((*region.batch, region.keys, region.width), region.value)
+            yield _Body((*rows, region.width), region.epilogue, region.target)
 
 
 def _visible_share(region: regions.AttentionRegion) -> float:
@@ -182,6 +191,6 @@ def _visible_share(region: regions.AttentionRegion) -> float:
     queries, keys = counted(region.queries.extent), counted(region.keys.extent)
     if region.visible is None or not queries * keys or atoms_of(region.visible) - {region.queries, region.keys}:
         return 1
-    rows = range(0, queries, -(-queries // 256))
+    rows = range(0, queries, -(-queries // _SAMPLED_ROWS))
     seen = [substitute(region.visible, {region.queries: row, region.keys: 0}) + 1 for row in rows]
     return sum(min(max(counted(each), 0), keys) for each in seen) / (len(rows) * keys)

@@ -9,7 +9,7 @@ from tilefoundry import driver
 from tilefoundry.cli.console import json_option, print_json, showing_progress
 from tilefoundry.cli.package import summary_of, summary_text
 from tilefoundry.cli.schedule import plans_for, topology_option
-from tilefoundry.cli.source import load_program, program_options, split_source
+from tilefoundry.cli.source import is_source, load_program, program_options
 from tilefoundry.ir.core.sizes import fixed_dims
 from tilefoundry.ir.types.shard import Topology
 from tilefoundry.package import ProfilingConfig, read_package
@@ -92,5 +92,5 @@ def _check_usage(source: str, emit: str | None, output: Path | None, shapes_pack
         raise click.UsageError("--emit prints a stage, and -o writes a package: give one of them")
     if shapes_package and not output:
         raise click.UsageError("--also and --function are about a package, so they need -o")
-    if output and output.exists() and output.samefile(split_source(source)[0]):
+    if output and is_source(output, source):
         raise click.BadParameter("it is the source itself", param_hint="-o")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ from tilefoundry.utils import progress
 from tilefoundry.utils.errors import InternalError, TileFoundryError
 
 _QUIET_SECONDS = 2.0  # between the lines that go to a log
+_MOST_LISTED = 8
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
@@ -60,3 +61,9 @@ def showing_progress(stage: str) -> Iterator[None]:
 
 def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def abridged(items: Sequence[str]) -> list[str]:
+    """The first few, and then how many are left."""
+    left = len(items) - _MOST_LISTED
+    return [*items[:_MOST_LISTED], f"and {left} more"] if left > 0 else list(items)

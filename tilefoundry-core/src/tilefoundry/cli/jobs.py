@@ -116,11 +116,8 @@ def package_job(request: Request) -> Job:
         if name not in known:
             raise ArgumentError(f"the package leaves no size {name!r} of {entry.name} open", fix=suggest(name, known))
     args, sizes, random = _inputs(signature, request.inputs, request.dims)
-    emulate, is_spread, reference = (
-        request.emulate or package.emulated,
-        build.units is not None,
-        _reference(record, entry),
-    )
+    emulate, is_spread = request.emulate or package.emulated, build.units is not None
+    reference = _reference(record, entry)
     return Job(entry.name, kernel, target, emulate, is_spread, args, args, sizes, random, reference, seconds)
 
 
@@ -133,15 +130,15 @@ def _reference(record: PackagedFunction, entry: ModuleFunction) -> Module | None
         function = load_program(str(Path(folder, "packaged.py"))).entry_function()
     if (bound := entry.weights()) is None:
         return as_module(function)
+    resource, prefix = bound
     pairs = zip(function.params, record.interface.parameters, strict=True)
-    weights = {param.name: bound[0].read(bound[1] + own.name) for param, own in pairs if own.role is TensorRole.WEIGHT}
+    weights = {param.name: resource.read(prefix + own.name) for param, own in pairs if own.role is TensorRole.WEIGHT}
     return _with_weights(function, weights)
 
 
 def _with_weights(function: Function, weights: Mapping[str, Array]) -> Module:
-    return as_module(attrs.evolve(function, converters={})).load(
-        DictResource(weights)
-    )  # they are the weights themselves
+    """They are the weights themselves, so no converter runs."""
+    return as_module(attrs.evolve(function, converters={})).load(DictResource(weights))
 
 
 def _inputs(

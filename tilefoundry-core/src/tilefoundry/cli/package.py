@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tilefoundry.cli.console import json_option, print_json
+from tilefoundry.cli.console import abridged, json_option, print_json
 from tilefoundry.package import CompiledPackage, Interface, extract_package, read_package
 from tilefoundry.utils.units import in_bytes
 
@@ -21,7 +21,10 @@ def package_command(file: Path, folder: Path | None, as_json: bool) -> None:
     summary = summary_of(read_package(file))
     if folder:
         extract_package(file, folder)
-    print_json(summary) if as_json else click.echo(summary_text(summary))
+    if as_json:
+        print_json(summary)
+    else:
+        click.echo(summary_text(summary))
 
 
 def summary_of(package: CompiledPackage) -> dict[str, Any]:
@@ -51,11 +54,13 @@ def summary_of(package: CompiledPackage) -> dict[str, Any]:
 
 
 def summary_text(summary: dict[str, Any]) -> str:
+    functions = [name + spelled for name, spelled in summary["functions"].items()]
+    left_out = [f"{name}: {why}" for name, why in summary["left_out"].items()]
     lines = [
         ("module", summary["module"] + f", whose entry is {summary['entry']}" * bool(summary["entry"])),
         *(("target", each["name"] + ", emulated" * summary["emulated"]) for each in summary["targets"]),
-        *_listed("function", [name + spelled for name, spelled in summary["functions"].items()]),
-        *_listed("left out", [f"{name}: {why}" for name, why in summary["left_out"].items()]),
+        *(("function", each) for each in abridged(functions)),
+        *(("left out", each) for each in abridged(left_out)),
         ("weights", in_bytes(summary["weight_bytes"]) if summary["weight_bytes"] else "none"),
         ("profiling", summary["profiling"]),
         ("checkpoints", summary["checkpoints"] or "none"),
@@ -63,11 +68,6 @@ def summary_text(summary: dict[str, Any]) -> str:
     return "\n".join(f"{label:<12}{text}" for label, text in lines)
 
 
-def _listed(label: str, items: list[str]) -> list[tuple[str, str]]:
-    return [(label, each) for each in items[:8]] + [(label, f"and {len(items) - 8} more")] * (len(items) > 8)
-
-
 def _spelled(interface: Interface) -> str:
-    passed = [f"{each.name}: {each.type}" for each in interface.passed]
-    shown = ", ".join(passed[:8]) + f", and {len(passed) - 8} more" * (len(passed) > 8)
+    shown = ", ".join(abridged([f"{each.name}: {each.type}" for each in interface.passed]))
     return f"({shown})" + ("" if interface.is_procedure else f" -> {interface.result}")

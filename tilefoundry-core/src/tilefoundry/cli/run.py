@@ -1,35 +1,23 @@
 from __future__ import annotations
 
-import math
-import statistics
-import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 import click
 
 from tilefoundry import driver
-from tilefoundry.analysis import ComputeCostMetadata, analyze
 from tilefoundry.cli.console import json_option, print_json, showing_progress
 from tilefoundry.cli.jobs import Job, Request, compile_job, package_job
+from tilefoundry.cli.run_report import departure_data, fail_if_wrong, print_report, report_of
 from tilefoundry.cli.schedule import topology_option
 from tilefoundry.cli.source import program_options, split_source
 from tilefoundry.cli.tensors import FORMATS, write_outputs
-from tilefoundry.evaluator import evaluate
-from tilefoundry.evaluator.comparison import relative_error
-from tilefoundry.inspection.checking import EachChecked, check_each, tolerance_of
-from tilefoundry.ir.types import DType
+from tilefoundry.inspection.checking import EachChecked, check_each
 from tilefoundry.ir.types.shard import Topology
 from tilefoundry.ir.types.tensor import flatten
 from tilefoundry.package import PackageError, ProfilingConfig
 from tilefoundry.package.archive import is_package
 from tilefoundry.utils import progress
-from tilefoundry.utils.arrays import Array
-
-_TIMING_SECONDS = 0.3
-_TOGETHER = 15  # calls, where processes must all make equally many
 
 
 @click.command()
@@ -84,25 +72,24 @@ def run(
     options = attrs.evolve(options, tune=True, tune_seconds=tune_seconds) if tune_seconds else options
     with showing_progress(f"reading {source}"):
         is_packaged = is_package(split_source(source)[0])
-        job = (package_job if is_packaged else compile_job)(
-            Request(source, target, dims, topologies, inputs, output, emulate, options)
-        )
+        request = Request(source, target, dims, topologies, inputs, output, emulate, options)
+        job = package_job(request) if is_packaged else compile_job(request)
         checked = _check_each(job) if each else None
         progress.report("running")
         results = flatten(job.kernel(*job.args))
-        report = _report(job, results, is_packaged)
+        report = report_of(job, results, is_packaged)
         profiled = job.kernel.profile(*job.args) if profile or trace else None
     if output:
         write_outputs(output, results)
     if checked:
-        report["check_each"] = {"values": checked.count, "departure": _departure_data(checked)}
+        report["check_each"] = {"values": checked.count, "departure": departure_data(checked)}
     if profiled:
         profiled.write_trace(trace := trace or Path(f"{job.name}.trace.json"))
         report |= {"profile": profiled.report(), "trace": str(trace)}
-    (print_json if as_json else _print_report)(report)
+    (print_json if as_json else print_report)(report)
     if profiled and not as_json:
         click.echo(f"\n{profiled.render()}")
-    _fail_if_wrong(report, checked)
+    fail_if_wrong(report, checked)
 
 
 def _check_each(job: Job) -> EachChecked:
@@ -110,94 +97,3 @@ def _check_each(job: Job) -> EachChecked:
         raise PackageError(f"{job.name} has no checkpoints", fix="make the package with `compile --checkpoints`")
     progress.report("checking each value")
     return check_each(job.kernel, job.reference, *job.args)
-
-
-def _report(job: Job, results: Sequence[Array], is_packaged: bool) -> dict[str, Any]:
-    seconds = _median_seconds(job)
-    report = {
-        "function": job.name,
-        "target": str(job.target),
-        "dims": {var.name: size for var, size in job.sizes.items()},
-        "random_inputs": job.random,
-        "outputs": [{"shape": result.shape, "dtype": str(DType.from_numpy(result.dtype))} for result in results],
-        "kernels": [attrs.asdict(record) for record in job.kernel.kernels],
-        "load_s" if is_packaged else "compile_s": job.seconds,
-        "emulated": job.is_emulated,
-        "time_s": seconds,
-        "gbyte_per_s": sum(array.nbytes for array in (*job.arrays, *results)) / seconds / 1e9,
-    } | dict.fromkeys(("gflop_per_s", "error", "tolerance", "matches"))
-    if job.reference is None:
-        return report
-    progress.report("checking against the evaluator")
-    function = job.reference.entry_function()
-    error, tolerance = (
-        max(map(relative_error, results, flatten(evaluate(job.reference, *job.args)))),
-        tolerance_of(function),
-    )
-    report |= {"error": error if math.isfinite(error) else None, "tolerance": tolerance, "matches": error <= tolerance}
-    if not is_packaged:
-        cost = analyze(function, analysis="compute-cost", dims=job.sizes).get(ComputeCostMetadata)
-        report["gflop_per_s"] = sum(cost.flops.values()) / seconds / 1e9
-    return report
-
-
-def _median_seconds(job: Job) -> float:
-    times: list[float] = []
-    deadline = time.perf_counter() + _TIMING_SECONDS
-    while len(times) < _TOGETHER if job.has_ranks else not times or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        job.kernel(*job.args)
-        job.kernel.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def _departure_data(checked: EachChecked) -> dict[str, Any] | None:
-    if (departure := checked.departure) is None:
-        return None
-    source, error = departure.checkpoint.source, departure.error if math.isfinite(departure.error) else None
-    where = {"source": source.place, "text": source.text, "scope": departure.checkpoint.scope, "index": departure.index}
-    return {"op": source.op, **where, "error": error}
-
-
-def _fail_if_wrong(report: dict[str, Any], checked: EachChecked | None) -> None:
-    if checked and checked.departure:
-        raise click.ClickException(str(checked.departure))
-    if report["matches"] is False:
-        error = math.inf if report["error"] is None else report["error"]
-        hint = (
-            "every op is right by itself, so it comes from fusing them, or from rounding that adds up"
-            if checked
-            else None
-        )
-        raise click.ClickException(
-            f"the result differs from the evaluator's by {error:.2g}, which is more than {report['tolerance']:g}\n"
-            f"  {hint or 'fix: pass --check-each to find the op'}"
-        )
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    def listed(items: Sequence[Any]) -> str:
-        return ", ".join(map(str, items[:8])) + (f", and {len(items) - 8} more" if len(items) > 8 else "")
-
-    seconds, kernels = report["time_s"], listed([each["name"] for each in report["kernels"]])
-    made = f"loaded in {report['load_s']:.2f} s" if "load_s" in report else f"compiled in {report['compile_s']:.2f} s"
-    flops = "" if report["gflop_per_s"] is None else f"{report['gflop_per_s']:.1f} GFLOP/s, "
-    lines = {
-        "function": report["function"] + "".join(f", {name} = {size}" for name, size in report["dims"].items()),
-        "target": report["target"],
-        "random": listed(report["random_inputs"]),
-        "results": listed([f"{each['dtype']}{list(each['shape'])}" for each in report["outputs"]]),
-        "kernels": f"{kernels or 'none'} ({made})",
-        "time": f"{seconds * 1e3:.3f} ms" if seconds >= 1e-4 else f"{seconds * 1e6:.2f} us",
-        "rate": flops + f"{report['gbyte_per_s']:.1f} GB/s",
-        "check": f"matches the evaluator (relative error {report['error']:.1e})" if report["matches"] else "FAILED",
-        "trace": report.get("trace"),
-    }
-    if report["matches"] is None:
-        lines["check"] = "none, since the package has no program to evaluate"
-    if (each := report.get("check_each")) and not each["departure"]:
-        lines["check"] += f"; each of {each['values']} values on the way matches"
-    if report["emulated"]:
-        lines |= {"time": f"{lines['time']} in the emulator, which says nothing of the device", "rate": ""}
-    click.echo("\n".join(f"{label:<9}{text}" for label, text in lines.items() if text))

@@ -18,7 +18,7 @@ _PIN = re.compile(r"(?:(\w+):)?((?:block_[mnk]|strip_m)=[1-9]\d*(?:,(?:block_[mn
 _SIZE = re.compile(r"(\d{1,30}(?:\.\d{1,30})?) ?(?:([kmgt])(i?)b|b?)", re.IGNORECASE | re.ASCII)
 
 
-def parse_topologies(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str | Topology]:
+def _parse_topologies(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str | Topology]:
     found: list[str | Topology] = []
     for text in given:
         name, equals, size = text.partition("=")
@@ -28,10 +28,15 @@ def parse_topologies(context: click.Context, option: click.Parameter, given: tup
     return found
 
 
-def topology_option(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """For the verbs that may schedule first."""
+def topology_option(help: str, *, required: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return click.option(
-        "--topology", "topologies", multiple=True, metavar="LEVEL[=SIZE]", callback=parse_topologies, help=help
+        "--topology",
+        "topologies",
+        multiple=True,
+        required=required,
+        metavar="LEVEL[=SIZE]",
+        callback=_parse_topologies,
+        help=help,
     )
 
 
@@ -77,15 +82,7 @@ def _parse_bytes(context: click.Context, option: click.Parameter, given: str | N
     callback=parse_dims,
     help="Leave a DimVar open, and make the plan the best for this size.",
 )
-@click.option(
-    "--topology",
-    "topologies",
-    multiple=True,
-    required=True,
-    metavar="LEVEL[=SIZE]",
-    callback=parse_topologies,
-    help="The level of the machine to decide at.",
-)
+@topology_option("The level of the machine to decide at.", required=True)
 @click.option(
     "--memory-limit",
     metavar="SIZE",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import linecache
+import os
 import sys
 import traceback
 import types
@@ -14,12 +15,10 @@ from typing import Any
 import click
 
 from tilefoundry.driver.lazy import Jit
+from tilefoundry.ir.calls import used_by
 from tilefoundry.ir.core.definition import Definition
 from tilefoundry.ir.core.module import Module, ModuleFunction, as_module
 from tilefoundry.ir.hir.function import Function
-from tilefoundry.ir.hir.variants import callees
-from tilefoundry.ir.tir.procedure import Invoke
-from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.package.archive import is_package
 from tilefoundry.utils.errors import ProgramError, Span, TileFoundryError, suggest
 from tilefoundry.utils.graph import postorder, unique
@@ -52,6 +51,11 @@ def split_source(source: str) -> tuple[str, str]:
     if not Path(file).is_file():
         raise click.BadParameter(f"there is no file {file!r}", param_hint="SOURCE")
     return file, selector
+
+
+def is_source(output: str | Path, source: str) -> bool:
+    """Whether writing to `output` would destroy the file of SOURCE."""
+    return os.path.exists(output) and os.path.samefile(output, split_source(source)[0])
 
 
 def load_program(source: str) -> Module:
@@ -103,12 +107,6 @@ def _execute(path: Path) -> dict[str, Any]:
     return vars(script)
 
 
-def _used_by(function: Any) -> list[Any]:
-    if isinstance(function, Function):
-        return [*callees(function), *(converter.function for converter in function.converters.values())]
-    return [stmt.procedure for stmt in walk_stmts(function.tir.body) if isinstance(stmt, Invoke)]
-
-
 def _only_program(programs: dict[str, Any], path: Path) -> str:
     def functions(program: Any) -> set[Function]:
         return {
@@ -116,7 +114,7 @@ def _only_program(programs: dict[str, Any], path: Path) -> str:
         }
 
     held = {name: functions(program) for name, program in programs.items()}
-    called = {callee for own in held.values() for each in own for callee in _used_by(each)}
+    called = {callee for own in held.values() for each in own for callee in used_by(each)}
     roots = [name for name, own in held.items() if own - called and not any(own < other for other in held.values())]
     local = [name for name in roots if any(each.span and each.span.file == str(path) for each in held[name])] or roots
     if len(unique(programs[name] for name in local)) != 1:

@@ -14,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from tilefoundry.ir.core.expr import Var
+from tilefoundry.ir.core.sizes import example_size
 from tilefoundry.ir.hir.signature import Signature, solve_sizes
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.conversion import exact
@@ -23,7 +24,6 @@ from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ArgumentError, suggest
 
 FORMATS = (".npy", ".npz", ".safetensors")
-_DEFAULT_SIZE = 128
 _PICKLE_START = b"\x80"
 _SAVE_ARRAYS = "save arrays of numbers with numpy.save, numpy.savez or safetensors"
 
@@ -180,7 +180,7 @@ def complete_inputs(signature: Signature, given: Mapping[str, Array], dims: Mapp
     read = solve_sizes(pairs)
     sizes: dict[DimVar, int] = {}
     for var in dim_vars(dim for param in signature.params for dim in param.type.shape):
-        sizes[var] = evaluate_dim(read.get(var, dims.get(var.name, min(max(_DEFAULT_SIZE, var.lo), var.hi - 1))), {})
+        sizes[var] = evaluate_dim(read.get(var, dims.get(var.name, example_size(var))), {})
         if sizes[var] != dims.get(var.name, sizes[var]):
             raise ArgumentError(f"--dim makes {var} {dims[var.name]}, and the inputs make it {sizes[var]}")
     random = np.random.default_rng(0)

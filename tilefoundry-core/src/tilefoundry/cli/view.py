@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-import os
 import re
 
 import click
 
 from tilefoundry.cli.console import showing_progress
 from tilefoundry.cli.schedule import topology_option
-from tilefoundry.cli.source import load_program, program_options
+from tilefoundry.cli.source import is_source, load_program, program_options
 from tilefoundry.inspection.view.api import settle, view
 from tilefoundry.ir.types.shard import Topology
 from tilefoundry.schedule import schedule
@@ -25,7 +24,7 @@ def view_command(
         module = load_program(source)
         if output is None:
             output = re.sub(r"[^\w.-]", "_", module.entry_function().name) + ".html"
-        if _is_source(output, source):
+        if is_source(output, source):
             raise click.BadParameter(f"{output!r} is SOURCE itself", param_hint="--output")
         plans = None
         if topologies:
@@ -33,8 +32,3 @@ def view_command(
             plans = schedule(module, topology=topologies, target=setting.target, dims=setting.dims).plans
         path = view(module, target=target, dims=dims, plan=plans).save(output)
     click.echo(path)
-
-
-def _is_source(output: str, source: str) -> bool:
-    file = source if os.path.isfile(source) else source.rpartition(":")[0]
-    return os.path.exists(output) and os.path.samefile(output, file)

@@ -12,7 +12,7 @@ from tilefoundry.ir.types.dim import Atom, Axis, Dim, FloorDiv, atoms_of, divide
 _T = TypeVar("_T")
 
 
-def divisor_of(axis: Axis, dims: Iterable[Dim]) -> Dim | None:
+def _divisor_of(axis: Axis, dims: Iterable[Dim]) -> Dim | None:
     """A factor of the axis's extent by which some index map divides it."""
     found = set()
     for atom in frozenset().union(*map(atoms_of, dims)):
@@ -34,7 +34,7 @@ def split_axes(axes: Sequence[Axis], record: _T, only: Iterable[Atom] | None = N
     splittable: set[Atom] = set(axes if only is None else only)
     while pending:
         axis = pending.pop()
-        factor = divisor_of(axis, dims_in(record)) if axis in splittable else None
+        factor = _divisor_of(axis, dims_in(record)) if axis in splittable else None
         if factor is None:
             done.append(axis)
             continue

@@ -26,7 +26,7 @@ from tilefoundry.ir.structured.access import loads_in
 from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.utils.graph import unique
 
-_MOST_SIBLINGS = 8
+_MOST_SIBLINGS = 8  # products in one region, each of which adds to its kernel's code
 
 
 @attrs.define(eq=False)

@@ -272,6 +272,11 @@ def written_operands(region: Region) -> list[int]:
     return [number for number, buffer in enumerate(region.operands) if buffer in written]
 
 
+def written_storages(step: Step) -> frozenset[Storage]:
+    """The step must not be a loop."""
+    return frozenset(step.slots[number].storage for number in written_operands(step.region))
+
+
 def parallel_axes(region: Region) -> tuple[Axis, ...]:
     """Those whose points are independent of each other."""
     match region:

@@ -18,7 +18,7 @@ from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types.dim import Axis, Dim, highest, product
 from tilefoundry.ir.types.storage import StorageKind
 
-_MOST_STAGES = 16
+_MOST_STAGES = 16  # in one region, each of which may keep a row of its own in scratch
 # With so few rows, and so much in each, stages do better apart, where each can spread over the machine.
 _FEW_ROWS, _LONG_ROW = 4, 1 << 17
 

@@ -21,7 +21,7 @@ from tilefoundry.ir.types.dim import (
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.utils.errors import CompileError
 
-_MOST_VERSIONS = 64
+_MOST_VERSIONS = 64  # each is compiled on its own
 
 
 @attrs.frozen

@@ -9,13 +9,14 @@ from typing import Any
 import attrs
 
 from tilefoundry.inspection.script import program_of
+from tilefoundry.ir.calls import invoked_by
 from tilefoundry.ir.core.expr import Call, Constant, Dispatch, Expr, FunctionCall, Loop, TupleItem, Var
 from tilefoundry.ir.core.module import Module
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.variants import callees
-from tilefoundry.ir.tir.procedure import Invoke, Procedure
+from tilefoundry.ir.tir.procedure import Procedure
 from tilefoundry.ir.tir.stmts import If, Sequential, Stmt
-from tilefoundry.ir.visitor import walk_exprs, walk_stmts
+from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.printer import print_part
 from tilefoundry.utils.graph import postorder
 
@@ -38,7 +39,7 @@ def _uses(part: Any) -> list[Any]:
         return [*part.functions, *part.modules]
     if isinstance(part, Function):
         return callees(part)
-    return [stmt.procedure for stmt in walk_stmts(part.tir.body) if isinstance(stmt, Invoke)]
+    return invoked_by(part.tir.body)
 
 
 def _quoted(*lines: object) -> str:

@@ -7,7 +7,6 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
@@ -19,6 +18,8 @@ from tilefoundry.library.ops.op_base import Op
 
 _Faults = Iterator[str]
 _KERNEL_BASE, _OP_BASE = f"{PACKAGE}.kernels.kernel_base", f"{PACKAGE}.ops.op_base"
+_REQUIRED = inspect.Parameter.empty
+_LEFT_TO_KERNELS = ("is_cuda", "is_cpu", "reshape", "view", "flatten", "ravel")
 
 
 class Violation(NamedTuple):
@@ -141,28 +142,38 @@ def _class_docstring(file: _File) -> _Faults:
         yield f"the docstring of __init__ must have Args: for {', '.join(wanted)}"
 
 
-def _parameters(function: Any) -> list[tuple[str, bool, Any]]:
-    """(name, whether it is keyword-only, default), after `self`."""
+class _Parameter(NamedTuple):
+    name: str
+    is_keyword: bool
+    default: Any
+
+
+def _parameters(function: Any) -> list[_Parameter]:
+    """Those after `self`."""
     parameters = list(inspect.signature(function).parameters.values())[1:]
-    return [(each.name, each.kind is each.KEYWORD_ONLY, each.default) for each in parameters]
+    return [_Parameter(each.name, each.kind is each.KEYWORD_ONLY, each.default) for each in parameters]
 
 
-def _spelled(parameters: list[tuple[str, bool, Any]]) -> str:
+def _starts_with(found: list[_Parameter], wanted: list[_Parameter]) -> bool:
+    """Whatever follows must be keyword-only."""
+    return found[: len(wanted)] == wanted and all(each.is_keyword for each in found[len(wanted) :])
+
+
+def _spelled(parameters: list[_Parameter]) -> str:
     parts: dict[bool, list[str]] = {False: ["self"], True: []}
     for name, is_keyword, default in parameters:
-        parts[is_keyword].append(name if default is inspect.Parameter.empty else f"{name}={default!r}")
+        parts[is_keyword].append(name if default is _REQUIRED else f"{name}={default!r}")
     return f"({', '.join([*parts[False], *['*'] * bool(parts[True]), *parts[True]])})"
 
 
 def _init_signature(file: _File) -> _Faults:
     params = sorted(file.entry.params, key=lambda param: param.kw_only)
-    wanted = [(p.name, p.kw_only, inspect.Parameter.empty if p.is_required else p.default) for p in params]
-    wanted.append(("target", True, None))
+    wanted = [_Parameter(p.name, p.kw_only, _REQUIRED if p.is_required else p.default) for p in params]
+    wanted.append(_Parameter("target", True, None))
     found = _parameters(file.op.__init__)
-    injected = found[len(wanted) :]
-    if found[: len(wanted)] != wanted or not all(is_keyword for _, is_keyword, _ in injected):
+    if not _starts_with(found, wanted):
         yield f"__init__ must take {_spelled(wanted)}"
-    for name, _, default in injected:
+    for name, _, default in found[len(wanted) :]:
         if default is not None or re.search("tun|dtype", name):
             yield f"{name} is not in the manifest; only an injected implementation, None by default, may follow target"
 
@@ -202,9 +213,9 @@ def _kernel_types(file: _File) -> _Faults:
 def _forward_signature(file: _File) -> _Faults:
     entry = file.entry
     required = {each.name for each in entry.inputs if not each.optional}
-    wanted = [(n, n in entry.keywords, inspect.Parameter.empty if n in required else None) for n in entry.arguments]
+    wanted = [_Parameter(n, n in entry.keywords, _REQUIRED if n in required else None) for n in entry.arguments]
     found = _parameters(file.op.forward) if "forward" in vars(file.op) else []
-    if found[: len(wanted)] != wanted or not all(is_keyword for _, is_keyword, _ in found[len(wanted) :]):
+    if not _starts_with(found, wanted):
         yield f"forward must take {_spelled(wanted)}"
     for argument in file.method("forward").args.kwonlyargs[len(entry.keywords) :]:
         is_tensor = argument.annotation and "Tensor" in ast.unparse(argument.annotation)
@@ -223,14 +234,7 @@ def _forward_body(file: _File) -> _Faults:
     for name in _stored(forward):
         yield f"forward must not assign self.{name}"
     for node in ast.walk(forward):
-        if isinstance(node, ast.Attribute) and node.attr in (
-            "is_cuda",
-            "is_cpu",
-            "reshape",
-            "view",
-            "flatten",
-            "ravel",
-        ):
+        if isinstance(node, ast.Attribute) and node.attr in _LEFT_TO_KERNELS:
             yield f"forward must leave devices and reshaping to the kernel, and uses .{node.attr}"
     normalized = [ast.unparse(call.args[0]) for call in _calls(forward, "normalize_ax[ie]s") if call.args]
     if len(re.findall(r"self\.dim\b", ast.unparse(forward))) > normalized.count("self.dim"):
@@ -248,7 +252,7 @@ def _handover(file: _File, forward: ast.FunctionDef, fetch: ast.Call) -> _Faults
     if interface is None:
         yield f"the first argument of kernel_for must be a key of interfaces, and is {key!r}"
         return
-    declared = [name for name, _, _ in _parameters(interface.forward)]
+    declared = [each.name for each in _parameters(interface.forward)]
     holders = [node.targets[0] for node in ast.walk(forward) if isinstance(node, ast.Assign) and node.value is fetch]
     calls = _calls(forward, "|".join(re.escape(ast.unparse(each)) for each in (fetch, *holders)))
     for given in [[ast.unparse(arg) for arg in call.args] for call in calls] or [[]]:
@@ -326,21 +330,21 @@ def check_registration(entry: Entry, package: str, public: str) -> list[Violatio
     return [Violation(entry.name, "S20", fault) for fault in faults]
 
 
-def check_library(root: Path = ROOT) -> list[Violation]:
+def check_library() -> list[Violation]:
     """What is wrong with any op."""
     found = []
     for entry in entries().values():
-        path = op_path(entry, root)
+        path = op_path(entry, ROOT)
         if path.exists():
             found += check_source(entry, path.read_text(encoding="utf-8"))
         else:
             found.append(Violation(entry.name, "S6", f"it has no file; run `tilefoundry library new {entry.name}`"))
-        listings = path.with_name("__init__.py"), root / f"{entry.family}.py"
+        listings = path.with_name("__init__.py"), ROOT / f"{entry.family}.py"
         found += check_registration(
             entry, *(own.read_text(encoding="utf-8") if own.exists() else "" for own in listings)
         )
-    known = {op_path(entry, root) for entry in entries().values()}
-    strays = (path for path in sorted(root.glob("ops/*/*.py")) if path not in known and path.name != "__init__.py")
+    known = {op_path(entry, ROOT) for entry in entries().values()}
+    strays = (path for path in sorted(ROOT.glob("ops/*/*.py")) if path not in known and path.name != "__init__.py")
     return found + [
         Violation(f"{path.parent.name}/{path.name}", "S6", "the manifest has no entry for it") for path in strays
     ]

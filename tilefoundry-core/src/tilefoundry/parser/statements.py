@@ -6,6 +6,7 @@ import abc
 import ast
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 from typing import Any, ClassVar, TypeAlias
 
@@ -61,8 +62,13 @@ class StatementParser(abc.ABC):
     def enter(self, span: Span) -> None:  # noqa: B027 (a subclass need not care)
         """Called before each statement."""
 
+    def reading(self, node: ast.AST) -> AbstractContextManager[None]:
+        """Inside the block, the names that `node` mentions stand for what they hold now."""
+        return nullcontext()
+
     def value(self, node: ast.expr) -> Any:
-        return self.scope.run(node)
+        with self.reading(node):
+            return self.scope.run(node)
 
     def bind(self, target: ast.expr, value: Any) -> None:
         self.scope.assign(target, value)
@@ -135,7 +141,9 @@ class StatementParser(abc.ABC):
         before, end = self.size(), object()
         for trips in range(1, limits.MOST_OPS + 2):
             self.scope.names["__items__"], self.scope.names["__end__"] = items, end
-            if (item := self.scope.run_text("next(__items__, __end__)", node.iter)) is end:
+            with self.reading(node.iter):  # a generator reads its names only now
+                item = self.scope.run_text("next(__items__, __end__)", node.iter)
+            if item is end:
                 return None
             self.bind(node.target, item)
             jump = self.block(node.body)

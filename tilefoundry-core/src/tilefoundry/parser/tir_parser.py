@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
+from tilefoundry.ir.calls import invoked_by
 from tilefoundry.ir.core.expr import Var, trip_count
 from tilefoundry.ir.structured.form import row_major
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.prim_function import PrimFunction
-from tilefoundry.ir.tir.procedure import PROGRAM_IDS, Invoke, Procedure
+from tilefoundry.ir.tir.procedure import PROGRAM_IDS, Procedure
 from tilefoundry.ir.tir.stmts import Break, Continue, For, If, Sequential, Stmt, While
 from tilefoundry.ir.tir.verify import names_in
 from tilefoundry.ir.types.checks import SizeCheck, collecting_checks
@@ -53,8 +54,8 @@ class _Parser(StatementParser):
     def size(self) -> int:
         return self.writer.count
 
-    def value(self, node: ast.expr) -> Any:
-        return self.variables.value(node)
+    def reading(self, node: ast.AST) -> AbstractContextManager[None]:
+        return self.variables.reading(node)
 
     def bind(self, target: ast.expr, value: Any) -> None:
         self.variables.bind(target, value)
@@ -73,7 +74,7 @@ class _Parser(StatementParser):
         scalars = [name for name in used if isinstance(name, DimVar) or name in PROGRAM_IDS]
         if params or not roles:
             self.located(definition, self.require_readable, params, scalars)
-        launched = (stmt.procedure.target for stmt in walk_stmts(body) if isinstance(stmt, Invoke))
+        launched = (each.target for each in invoked_by(body))
         tir = PrimFunction(
             definition.name,
             tuple(name for name, role in roles if role in ("buffer", "constant")),
@@ -218,7 +219,7 @@ class _Parser(StatementParser):
             self._parallel(node, node.iter)
             return None
         if kind := loop_kind(node, self.scope):
-            with self.variables.reading(node.iter):
+            with self.reading(node.iter):
                 over = loop_range(node, kind, self.scope)
             self._loop(node, over)
             return None
@@ -245,6 +246,7 @@ class _Parser(StatementParser):
         if (
             not isinstance(node.target, ast.Name)
             or len(call.args) != 1
+            or any(keyword.arg != "mesh" for keyword in call.keywords)
             or self.scope.run(call.func) is not units.parallel
         ):
             raise ProgramError("a parallel loop is written `for i in T.parallel(n)`")

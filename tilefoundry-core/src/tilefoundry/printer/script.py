@@ -8,11 +8,11 @@ from typing import Any
 
 import attrs
 
+from tilefoundry.ir.calls import used_by
 from tilefoundry.ir.core.module import Module, declarations_of, is_module_tuple
 from tilefoundry.ir.hir.function import Function
-from tilefoundry.ir.hir.variants import callees
 from tilefoundry.ir.tir.prim_function import PrimFunction, TirModule
-from tilefoundry.ir.tir.procedure import Invoke, Procedure
+from tilefoundry.ir.tir.procedure import Procedure
 from tilefoundry.ir.tir.verify import declared_by
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.ir.visitor import walk_stmts
@@ -61,9 +61,7 @@ def _uses(part: Any) -> list[Any]:
         members = declarations_of(part).members.values()
         own = (each for member in members for each in (member if is_module_tuple(member) else [member]))
         return [each for each in own if isinstance(each, Module | Function | Procedure)]
-    if isinstance(part, Procedure):
-        return [stmt.procedure for stmt in walk_stmts(part.tir.body) if isinstance(stmt, Invoke)]
-    return [*callees(part), *(converter.function for converter in part.converters.values())]
+    return used_by(part)
 
 
 def _variables(part: Any) -> list[str]:

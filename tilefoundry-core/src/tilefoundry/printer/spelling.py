@@ -20,6 +20,7 @@ from tilefoundry.ir.types.shard import Layout, Mesh, MeshAxis, ShardAttr, Swizzl
 from tilefoundry.ir.types.shard.shard_layout import AnyLayout
 from tilefoundry.ir.types.storage import StorageKind
 
+_LONGEST_LINE = 120
 _IN_DSL = frozenset(("tf", "T", "Tensor", "ConstTensor", "launch"))
 
 
@@ -158,7 +159,7 @@ class Spelling:
 
 def definition(decorator: str, name: str, params: list[str], returns: str, body: Iterable[str]) -> list[str]:
     head = [f"def {name}({', '.join(params)}){returns}:"]
-    if len(head[0]) > 120 and params:
+    if len(head[0]) > _LONGEST_LINE and params:
         head = [f"def {name}(", *(f"    {param}," for param in params), f"){returns}:"]
     return [decorator, *head, *indented(body)]
 

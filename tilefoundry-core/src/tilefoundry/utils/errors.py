@@ -10,6 +10,8 @@ from contextlib import contextmanager
 
 import attrs
 
+_MOST_CHOICES = 40  # names that a message lists
+
 
 @attrs.frozen
 class Span:
@@ -108,5 +110,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if close := difflib.get_close_matches(name, names, n=1):
         return f"did you mean {close[0]!r}?"
-    shown = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    shown = ", ".join(names[:_MOST_CHOICES]) + (", ..." if len(names) > _MOST_CHOICES else "")
     return f"choose from: {shown}" if names else "there is nothing to choose from"

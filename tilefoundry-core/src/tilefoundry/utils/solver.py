@@ -107,9 +107,9 @@ class Model:
         own = _linear(left) - right
         self._add(f"linear {{ {own.terms} domain: [{-_HUGE}, {-own.constant}] }}", when)
 
-    def equal(self, left: Expression, right: Expression, when: Iterable[Linear] = ()) -> None:
+    def equal(self, left: Expression, right: Expression) -> None:
         own = _linear(left) - right
-        self._add(f"linear {{ {own.terms} domain: [{-own.constant}, {-own.constant}] }}", when)
+        self._add(f"linear {{ {own.terms} domain: [{-own.constant}, {-own.constant}] }}")
 
     def one_of(self, values: Iterable[int]) -> tuple[Linear, dict[int, Linear]]:
         """A variable, and for each of its values a flag that is 1 when it has that."""
@@ -119,8 +119,8 @@ class Model:
         self.equal(chosen, sum(flag * value for value, flag in flags.items()))
         return chosen, flags
 
-    def interval(self, start: Linear, size: int, when: Iterable[Linear] = ()) -> int:
-        return self._add(f"interval {{ start {_text(start)} size {_text(size)} end {_text(start + size)} }}", when)
+    def interval(self, start: Linear, size: int) -> int:
+        return self._add(f"interval {{ start {_text(start)} size {_text(size)} end {_text(start + size)} }}")
 
     def apart(self, intervals: Sequence[int]) -> None:
         self._add(f"no_overlap {{ intervals: {list(intervals)} }}")

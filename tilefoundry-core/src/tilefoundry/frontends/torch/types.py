@@ -15,6 +15,7 @@ from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.dim import Dim, DimVar, ceildiv, floordiv, maximum, minimum, product, total
 
 _LARGEST_SIZE = 2**31  # of a symbol that torch does not bound
+_UNKNOWN_SIZE = 8192  # stands for one that depends on data; any above 1 puts the strides in the same order
 # A cast to an 8-bit float saturates here and not in torch, so those stay in eager.
 _DTYPES = {to_torch_dtype(each): each for each in DType if not each.is_float or each.bytes > 1}
 
@@ -28,7 +29,9 @@ def dtype_of(dtype: Any) -> DType:
 def hint_of(size: Any) -> int:
     """The size in the call that torch traced, or a stand-in if it depends on data. It adds no guard."""
     hint = size.node.hint if isinstance(size, torch.SymInt) else size
-    return int(size.node.expr.xreplace(dict.fromkeys(size.node.expr.free_symbols, 8192)) if hint is None else hint)
+    return int(
+        size.node.expr.xreplace(dict.fromkeys(size.node.expr.free_symbols, _UNKNOWN_SIZE)) if hint is None else hint
+    )
 
 
 def memory_order(tensor: Any) -> tuple[int, ...] | None:

@@ -11,6 +11,13 @@ from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.utils.errors import ArgumentError, suggest
 from tilefoundry.utils.graph import postorder
 
+_EXAMPLE_SIZE = 128  # large enough to fill a tile, and small enough for the evaluator
+
+
+def example_size(var: DimVar) -> int:
+    """One for a DimVar that the user has left open."""
+    return min(max(_EXAMPLE_SIZE, var.lo), var.hi - 1)
+
 
 def fixed_dims(module: Module, dims: Mapping[Any, int]) -> dict[str, int]:
     """Check `dims` against the module's DimVars, and key it by name."""

@@ -15,7 +15,8 @@ from tilefoundry.ir.types.conversion import number_array
 from tilefoundry.ir.types.dim import Dim, as_dim
 from tilefoundry.ir.types.dtype import DType
 from tilefoundry.ir.types.tensor import Shape, TensorType
-from tilefoundry.utils.errors import ProgramError, suggest
+from tilefoundry.utils.arrays import Array
+from tilefoundry.utils.errors import IndexRangeError, ProgramError, suggest
 
 _E = TypeVar("_E", bound=enum.Enum)
 
@@ -107,6 +108,14 @@ def float_dtype(*types: TensorType) -> DType:
 def require_index_dtype(x: TensorType, what: str) -> None:
     if not x.dtype.is_integer:
         raise ProgramError(f"{what} must be integers, not {x.dtype}", fix='convert with tf.cast(x, "i32")')
+
+
+def indices_in_range(indices: Array, size: int, op_name: str) -> Array:
+    """For references: the indices as i64. A negative one counts from the end."""
+    indices = indices.astype(np.int64)
+    if (outside := indices[(indices < -size) | (indices >= size)]).size:
+        raise IndexRangeError(f"{op_name}: the index {outside.flat[0]} is out of range for a size of {size}")
+    return indices
 
 
 def require_shape(x: TensorType, shape: Shape, what: str) -> None:

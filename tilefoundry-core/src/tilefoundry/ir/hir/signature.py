@@ -16,6 +16,8 @@ from tilefoundry.ir.types.dtype import DType
 from tilefoundry.utils.arrays import as_array
 from tilefoundry.utils.errors import ArgumentError, TileFoundryError, suggest
 
+_MOST_SHOWN = 12  # parameters in a message; a whole model has hundreds
+
 
 def solve_sizes(pairs: Iterable[tuple[Dim, Dim]]) -> dict[DimVar, Dim]:
     """The DimVars that follow from (declared, actual) sizes. The caller still has to check every pair."""
@@ -54,7 +56,7 @@ class Signature:
                 raise error(f"{self.name} got an unexpected argument {name!r}", fix=fix)
         given = len(args) + len(keywords)
         if given != len(names):
-            shown = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+            shown = ", ".join(names[:_MOST_SHOWN]) + (", ..." if len(names) > _MOST_SHOWN else "")
             only_weights = given == sum(not param.is_weight for param in self.params)
             raise error(
                 f"{self.name} takes {len(names)} argument{'s' * (len(names) != 1)} ({shown}), and got {given}",

@@ -15,10 +15,10 @@ from tilefoundry.library.kernels.reduction import vector_norm
 from tilefoundry.library.shapes import each, product
 
 
-def _standardized(x: Value, eps: float | None, centred: bool, axes: Any = -1) -> tuple[Value, Value]:
+def _standardized(x: Value, eps: float | None, centred: bool) -> tuple[Value, Value]:
     """The normalised values, and the factor that scaled them."""
-    x = x - mean(x, axes) if centred else x
-    factor = tf.rsqrt(mean(x * x, axes) + (float(np.finfo(x.dtype.numpy).eps) if eps is None else eps))
+    x = x - mean(x, -1) if centred else x
+    factor = tf.rsqrt(mean(x * x, -1) + (float(np.finfo(x.dtype.numpy).eps) if eps is None else eps))
     return x * factor, factor
 
 

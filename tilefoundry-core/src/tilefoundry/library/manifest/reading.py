@@ -19,7 +19,7 @@ from tilefoundry.library.manifest.params import Param
 from tilefoundry.library.manifest.samples import DISTRIBUTIONS
 from tilefoundry.utils.errors import TileFoundryError, suggest
 
-OP_NAME = re.compile(r"[A-Z][A-Za-z0-9]*(Fwd|Bwd)Op")
+_OP_NAME = re.compile(r"[A-Z][A-Za-z0-9]*(Fwd|Bwd)Op")
 _DTYPE_SETS = {"float": ("f32", "bf16", "f16", "f64"), "int": ("i32", "i64", "i8", "u8"), "index": ("i32", "i64")}
 _TOML_NAMES = {str: "a string", bool: "true or false", dict: "a table", list: "an array"}
 
@@ -93,7 +93,7 @@ def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entry(name: str, family: str, table: dict[str, Any]) -> Entry:
-    if not OP_NAME.fullmatch(name):
+    if not _OP_NAME.fullmatch(name):
         raise ManifestError("an op's name is in PascalCase, and ends in FwdOp or BwdOp")
     required = ("summary", "ref_api", "signature", "roofline", "workloads", "cases")
     _table(

@@ -48,7 +48,7 @@ def dtypes_of(entry: Entry) -> list[DType]:
     ]
 
 
-def sample_inputs(entry: Entry, workload: Workload, dtype: DType, seed: int = 0) -> dict[str, Array]:
+def sample_inputs(entry: Entry, workload: Workload, dtype: DType) -> dict[str, Array]:
     """The first input has `dtype`. So has every other that may, and the rest have the first that they may."""
     dtypes = {entry.inputs[0].name: dtype}
     dtypes |= next((combo for combo in entry.dtype_combos if combo.get(entry.inputs[0].name, dtype) is dtype), {})
@@ -57,7 +57,7 @@ def sample_inputs(entry: Entry, workload: Workload, dtype: DType, seed: int = 0)
         dtypes.setdefault(each.name, dtype if dtype in allowed else allowed[0])
     specs = {name: Spec(shape, dtypes[name]) for name, shape in workload.shapes.items()}
     scope = VOCABULARY | entry.bind(entry.checked_params(workload.params), specs).scope | DISTRIBUTIONS
-    random, arrays = np.random.default_rng(seed), {}
+    random, arrays = np.random.default_rng(0), {}
     for each in entry.inputs:
         if spec := specs.get(each.name):
             draw = each.sample(scope) if each.sample else _usual(spec.dtype)

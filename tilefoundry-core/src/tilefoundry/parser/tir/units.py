@@ -34,7 +34,7 @@ from tilefoundry.parser.tir.writer import OpenMesh, writer
 from tilefoundry.utils.errors import ProgramError
 
 
-def parallel(extent: Any, mesh: Mesh | None = None) -> Any:
+def parallel(extent: Any, *, mesh: Mesh | None = None) -> Any:
     """`for i in T.parallel(n)` is a loop whose trips may run at once. No two may write one element."""
     raise ProgramError("T.parallel(...) can only be what a `for` statement of a @prim_func runs over")
 

@@ -38,7 +38,7 @@ class Variables:
 
     def cells_read_by(self, node: ast.AST) -> tuple[str, ...]:
         names = (part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load))
-        return unique(name for name in names if name in self.cells)
+        return unique(name for name in names if name in self.cells) if self.cells else ()
 
     @contextmanager
     def reading(self, node: ast.AST) -> Iterator[None]:
@@ -50,13 +50,13 @@ class Variables:
         with self.scope.shadowed(now):
             yield
 
-    def value(self, node: ast.expr) -> Any:
+    def _value(self, node: ast.expr) -> Any:
         with self.reading(node):
             return self.scope.run(node)
 
     def assign(self, targets: Sequence[ast.expr], node: ast.expr) -> None:
         self.writer.hint = getattr(targets[0], "id", None)
-        value = self.value(node)
+        value = self._value(node)
         self.writer.hint = None
         is_direct = len(targets) == 1 and (
             isinstance(targets[0], ast.Subscript) or getattr(targets[0], "id", None) in self.cells
@@ -99,7 +99,7 @@ class Variables:
         new = ast.copy_location(ast.BinOp(old, node.op, node.value), node)
         held = self.scope.names.get(old.id)
         if isinstance(held, View) and not held.is_element and old.id not in self.cells:
-            store(held.tile, self.value(new))
+            store(held.tile, self._value(new))
         else:
             self.assign([node.target], new)
 

@@ -34,7 +34,7 @@ from tilefoundry.passes.procedures.inlining import relocated
 from tilefoundry.passes.procedures.threads import is_thread_block
 from tilefoundry.utils.errors import CompileError
 
-_LARGEST_VARYING = 1 << 31  # bytes
+_LARGEST_VARYING = 1 << 31  # bytes to set aside for a tensor whose size varies; a higher bound is as good as none
 
 
 def without_barriers(body: Stmt, fresh_name: Callable[[str], str], thread_level: str | None) -> Stmt:

@@ -38,6 +38,7 @@ from tilefoundry.planning.tiling import TileBuilder, requirements, unless_empty,
 from tilefoundry.utils.errors import CompileError
 
 _TASK_CYCLES = 1 << 20  # the author asked for the tasks, so they count as worth sharing out
+_MOST_COUNTED_TASKS = 1 << 20  # so that a launch's work cannot overflow
 
 
 class Outliner:
@@ -79,7 +80,7 @@ class Outliner:
 
     def _kernel(self, body: Stmt, axis: Axis | None) -> None:
         tasks = 1 if axis is None else maximum(axis.extent, 0)
-        with self.lowering.kernel([tasks], minimum(tasks, 1 << 20) * _TASK_CYCLES) as (builder, (task,)):
+        with self.lowering.kernel([tasks], minimum(tasks, _MOST_COUNTED_TASKS) * _TASK_CYCLES) as (builder, (task,)):
             if axis is not None:
                 builder.emit(Let(axis, task))
             self._in_kernel(body, builder)

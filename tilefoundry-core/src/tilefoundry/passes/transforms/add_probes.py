@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from tilefoundry.fusion.regions import FusedFunction, Role, Step, Storage, walk_steps, written_operands
+from tilefoundry.fusion.regions import FusedFunction, Role, Step, Storage, walk_steps, written_storages
 from tilefoundry.passes.pass_base import Pass, PassContext
 from tilefoundry.passes.products import PlannedFunction
 from tilefoundry.passes.transforms.plan_regions import show_plans
@@ -27,7 +27,7 @@ def _probe(entry: FusedFunction, step: Step) -> FusedFunction:
 def _preparation_of(storages: tuple[Storage, ...], preparation: tuple[Step, ...]) -> tuple[Step, ...]:
     wanted, steps = {each for each in storages if each.role is Role.PREPARED}, []
     for step in reversed(preparation):
-        if any(step.slots[number].storage in wanted for number in written_operands(step.region)):
+        if not wanted.isdisjoint(written_storages(step)):
             wanted.update(slot.storage for slot in step.slots)
             steps.append(step)
     return tuple(reversed(steps))

@@ -16,7 +16,7 @@ from tilefoundry.target import Target
 from tilefoundry.utils.errors import CompileError, InternalError
 
 
-def dispatch_function(function: PrimFunction, target: Target) -> PrimFunction:
+def _dispatch_function(function: PrimFunction, target: Target) -> PrimFunction:
     callbacks = current_manager().registry("dispatch callback")
     fresh_name = Names(suffix="_x")  # no earlier pass makes such names
 
@@ -34,7 +34,7 @@ def dispatch_function(function: PrimFunction, target: Target) -> PrimFunction:
 
 
 def dispatch_instructions(lowered: LoweredFunction, context: PassContext) -> LoweredFunction:
-    return lowered.map_functions(lambda function: dispatch_function(function, context.target))
+    return lowered.map_functions(lambda function: _dispatch_function(function, context.target))
 
 
 DISPATCH_INSTRUCTIONS = Pass("dispatch_instructions", dispatch_instructions, LoweredFunction.show)

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from tilefoundry.analysis.compute_cost import GMEM
 from tilefoundry.analysis.facts import MemoryFacts, ParallelFacts, ThroughputFacts
-from tilefoundry.analysis.roofline import compute_time, time_at
+from tilefoundry.analysis.roofline import NS_PER_SECOND, compute_time, time_at
 from tilefoundry.ir.types import DType
 from tilefoundry.planning import CostEstimate, ExchangeFootprint
 from tilefoundry.schedule.errors import ScheduleError
@@ -55,7 +55,7 @@ class Prices:
     def worth(self) -> tuple[float, ...]:
         """For each axis of the mesh, the bytes that take as long as one more phase."""
         links = (None if self._share_memory else self.links.get(axis.name) for axis in self._units.axes)
-        return tuple(link.bandwidth * link.latency_ns / 1e9 if link else 0 for link in links)
+        return tuple(link.bandwidth * link.latency_ns / NS_PER_SECOND if link else 0 for link in links)
 
     def of_tiling(self, pattern: Pattern, tiling: Tiling) -> int:
         """The time of the unit that has the most to do."""
@@ -86,14 +86,16 @@ class Prices:
         self._require(missing)
         slowest = time * self._slowness
         if self._share_memory and busy and self.links:
-            slowest = min(slowest, max(time * busy, *(size / link.bandwidth * 1e9 for link in self.links.values())))
+            slowest = min(
+                slowest, max(time * busy, *(size / link.bandwidth * NS_PER_SECOND for link in self.links.values()))
+            )
         return round(slowest * PS_PER_NS)
 
     def of_leg(self, leg: Leg, waits: float) -> int:
         """It `waits` so many times for messages, which are then all under way together."""
         link = self.links[self._units.axes[leg.axis].name]
         seconds = sum(int(phase.received.max()) for phase in leg.phases) / link.bandwidth
-        return round((waits * link.latency_ns + seconds * 1e9) * PS_PER_NS)
+        return round((waits * link.latency_ns + seconds * NS_PER_SECOND) * PS_PER_NS)
 
     def of_meeting(self) -> int:
         """For units that share memory to see each other finish."""

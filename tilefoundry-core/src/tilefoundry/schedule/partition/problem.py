@@ -6,7 +6,7 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -27,13 +27,21 @@ _FEWEST_FOLDED = 100  # sites; a smaller graph is solved with each one free
 _MOST_NAMED = 5
 
 
+class _Choice(NamedTuple):
+    """A node of the problem: each strategy's time and bytes, and when those bytes are held."""
+
+    costs: Any
+    usages: Any
+    interval: tuple[int, int]
+
+
 class _Builder:
     """One node for each class of sites. With `buffers`, also one for the memory of each edge's move."""
 
     def __init__(self, space: Space, lifetimes: Lifetimes, classes: Sequence[Sequence[Site]], buffers: bool) -> None:
         self.node_of = {site: number for number, sites in enumerate(classes) for site in sites}
         self.names: list[str] = []
-        self._nodes: list[tuple[Any, Any, tuple[int, int]]] = []
+        self._nodes: list[_Choice] = []
         self._edges: list[tuple[tuple[int, int], Any]] = []
         for sites in classes:
             times, sizes = np.array(space.times(sites[0])) * len(sites), space.usages(sites[0])
@@ -64,7 +72,7 @@ class _Builder:
         return MappingProblem(costs, costs, [(0, 0)] * len(costs), [ends for ends, _ in self._edges], edges, None)
 
     def least_usage(self, node: int) -> int:
-        return int(min(self._nodes[node][1]))
+        return int(min(self._nodes[node].usages))
 
     def _add(self, name: str, costs: Any, sizes: Any, intervals: Sequence[tuple[int, int]]) -> int:
         """Members that are never live together count as the first of them."""
@@ -72,7 +80,7 @@ class _Builder:
         changes = sorted([(start, 1) for start, _ in own] + [(stop, -1) for _, stop in own])
         together = max(itertools.accumulate(change for _, change in changes))
         interval = own[0] if together < 2 else (min(start for start, _ in own), max(stop for _, stop in own))
-        self._nodes.append((costs, np.array(sizes, np.int64) * together, interval))
+        self._nodes.append(_Choice(costs, np.array(sizes, np.int64) * together, interval))
         self.names.append(name + f" and {together - 1} like it" * (together > 1))
         return len(self._nodes) - 1
 

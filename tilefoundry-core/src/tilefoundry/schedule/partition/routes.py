@@ -14,6 +14,8 @@ from tilefoundry.ir.types import DType
 from tilefoundry.schedule.partition.units import Boxes, Ranges, Units, volumes
 from tilefoundry.utils.arrays import Array
 
+_memoized = lru_cache(maxsize=1 << 14)  # the edges of a graph ask about the same few ranges
+
 
 class CollectiveKind(enum.StrEnum):
     ALL_REDUCE = "all_reduce"
@@ -132,13 +134,13 @@ def _lacking(have: Boxes, need: Boxes, shape: Sequence[int]) -> list[int]:
     return [axis for axis, each in short.items() if each.any()]
 
 
-@lru_cache(maxsize=1 << 14)
+@_memoized
 def _falls_short(have: Ranges, need: Ranges | None, extent: int) -> Array:
     start, stop = (0, extent) if need is None else need.bounds
     return np.asarray((start < have.bounds[0]) | (stop > have.bounds[1]))
 
 
-@lru_cache(maxsize=1 << 14)
+@_memoized
 def _overlap(first: Ranges | None, second: Ranges | None) -> Ranges | None:
     if first is None or second is None:
         return first or second
@@ -152,10 +154,10 @@ def _keeps_some(have: Ranges | None, need: Ranges | None) -> bool:
     return bool(((kept.sizes > 0) | (have.sizes == 0) | (need.sizes == 0)).all())
 
 
-_varies = lru_cache(maxsize=1 << 14)(Units.varies)
+_varies = _memoized(Units.varies)
 
 
-@lru_cache(maxsize=1 << 14)
+@_memoized
 def _hull(units: Units, ranges: Ranges | None, axis: int) -> Ranges | None:
     """What the units that agree on the mesh axes up to this one have between them."""
     if ranges is None:

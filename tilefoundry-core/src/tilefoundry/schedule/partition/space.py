@@ -157,6 +157,7 @@ class Space:
         is_reshaped = is_product(source.node) and source.node.shape != reader.node.shape
         is_one_grid = share_memory and is_fused and not (source.constraint or reader.constraint or is_reshaped)
         is_result = reader.role is Role.RESULT
+        served = self.program.graph.outputs if is_result else source.group.writes if source.group else [source]
         return _Terms(
             source.pattern.tensor,
             max(source.pattern.trips, 1),
@@ -165,9 +166,7 @@ class Space:
             is_deferred=is_fused and not source.pattern.written,
             is_result=is_result,
             takes_any=share_memory and (reader.role is Role.LOOP or (is_result and not reader.constraint)),
-            sharers=len(self.program.graph.outputs if is_result else source.group.writes if source.group else [source])
-            if share_memory
-            else 1,
+            sharers=len(served) if share_memory else 1,
         )
 
     def _crossing(self, terms: _Terms, have: Placement, need: Boxes) -> Crossing:

@@ -70,12 +70,13 @@ def _repeat(looks: Sequence[object], at: int) -> tuple[int, int]:
 
 def _row(operation: _Record, edges: Sequence[_Record]) -> tuple[str, ...]:
     start, end = operation["interval_ns"]
-    is_named = operation["role"] in ("argument", "weight")
+    if operation["role"] in ("argument", "weight"):
+        label = f"{operation['op']} {operation['name']}"
+    else:
+        label = operation["op"] + " (synthesised)" * operation["synthesized"]
     return (
         str(operation["position"]),
-        f"{operation['op']} {operation['name']}"
-        if is_named
-        else operation["op"] + " (synthesised)" * operation["synthesized"],
+        label,
         str(operation["line"] or ""),
         f"{operation['dtype']}[{', '.join(operation['shape'])}]",
         operation["placement"],

@@ -1,4 +1,4 @@
-"""Ops that say where a tensor's elements are, and the rules by which that passes through other ops."""
+"""Ops that say where a tensor's elements are."""
 
 from tilefoundry.ir.hir.sharding import aliases as _aliases  # noqa: F401
 from tilefoundry.ir.hir.sharding.constrain import Constrain

@@ -20,10 +20,10 @@ def levels_used(function: Any) -> dict[Topology | Level, Span | None]:
     found: dict[Any, Span | None] = {}
     if isinstance(function, Procedure):
         for stmt in walk_stmts(function.tir.body):
-            found |= levels_used(stmt.procedure) if isinstance(stmt, Invoke) else {}
-            found |= dict.fromkeys(
-                stmt.mesh.topologies if isinstance(stmt, Parallel) and stmt.mesh else (), function.span
-            )
+            if isinstance(stmt, Invoke):
+                found |= levels_used(stmt.procedure)
+            elif isinstance(stmt, Parallel) and stmt.mesh:
+                found |= dict.fromkeys(stmt.mesh.topologies, function.span)
         return found
     for part, span in _mentions(function):
         for level in getattr(part, "topologies", [part]):

@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
-from tilefoundry.ir.hir.rules import normalize_axis, require_index_dtype, require_shape, to_int
+from tilefoundry.ir.hir.rules import indices_in_range, normalize_axis, require_index_dtype, require_shape, to_int
 from tilefoundry.ir.structured import StructuredForm, Value, axes_over, checked, indices_of
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import IndexRangeError, ProgramError
+from tilefoundry.utils.errors import ProgramError
 
 
 @register_op("gather")
@@ -34,10 +34,8 @@ class Gather(Op):
         return TensorType(x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :], x.dtype)
 
     def reference(self, x: Array, indices: Array) -> Array:
-        axis, size, batch = self.axis % x.ndim, x.shape[self.axis], self.batch_dims
-        indices = indices.astype(np.int64)
-        if (outside := indices[(indices < -size) | (indices >= size)]).size:
-            raise IndexRangeError(f"gather: the index {outside.flat[0]} is out of range for a size of {size}")
+        axis, batch = self.axis % x.ndim, self.batch_dims
+        indices = indices_in_range(indices, x.shape[axis], "gather")
         parts = [np.take(x[at], indices[at], axis - batch) for at in np.ndindex(x.shape[:batch])]
         return np.array(parts, x.dtype).reshape(x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
 from tilefoundry.ir.hir.rules import (
+    indices_in_range,
     narrow,
     normalize_axis,
     require_index_dtype,
@@ -22,7 +23,6 @@ from tilefoundry.ir.structured.kinds import kind_named
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.conversion import exact
 from tilefoundry.utils.arrays import Array
-from tilefoundry.utils.errors import IndexRangeError
 
 _UFUNCS: dict[Combiner, Any] = {
     Combiner.SUM: np.add,
@@ -54,9 +54,7 @@ class IndexAdd(Op):
         return dst
 
     def reference(self, dst: Array, indices: Array, update: Array) -> Array:
-        size, indices = dst.shape[self.axis], indices.astype(np.int64)
-        if (outside := indices[(indices < -size) | (indices >= size)]).size:
-            raise IndexRangeError(f"index_add: the index {outside.flat[0]} is out of range for a size of {size}")
+        indices = indices_in_range(indices, dst.shape[self.axis], "index_add")
         result = exact(dst).copy()
         _UFUNCS[self._combiner].at(result, (*[slice(None)] * (self.axis % dst.ndim), indices), exact(update))
         return result

@@ -18,8 +18,8 @@ def leaves(nested: Nested) -> tuple[Any, ...]:
     return tuple(leaf for item in nested for leaf in leaves(item)) if isinstance(nested, tuple) else (nested,)
 
 
-def nested_like(profile: Nested, items: Iterator[Any]) -> Nested:
-    return tuple(nested_like(each, items) for each in profile) if isinstance(profile, tuple) else next(items)
+def _nested_like(profile: Nested, items: Iterator[Any]) -> Nested:
+    return tuple(_nested_like(each, items) for each in profile) if isinstance(profile, tuple) else next(items)
 
 
 def _as_nested(value: Any, what: str) -> Nested:
@@ -42,9 +42,9 @@ class Layout:
         if any(highest(extent) < 0 for extent in extents):
             raise ProgramError(f"the layout {shape} has a negative extent")
         if strides is None:
-            strides = nested_like(shape, (product(extents[axis + 1 :]) for axis in range(len(extents))))
+            strides = _nested_like(shape, (product(extents[axis + 1 :]) for axis in range(len(extents))))
         strides = _as_nested(strides, "a stride")
-        if nested_like(shape, itertools.repeat(0)) != nested_like(strides, itertools.repeat(0)):
+        if _nested_like(shape, itertools.repeat(0)) != _nested_like(strides, itertools.repeat(0)):
             raise ProgramError(f"the strides {strides} do not fit the shape {shape}", fix="give one for each extent")
         self.__attrs_init__(shape, strides)
 
