@@ -130,7 +130,7 @@ class Atom(DimExpr):
         return self
 
     @property
-    def as_quotient(self) -> tuple[Dim, int]:
+    def _as_quotient(self) -> tuple[Dim, int]:
         """A number, and the constant by which this is its floor division."""
         return self, 1
 
@@ -185,7 +185,7 @@ class FloorDiv(Atom, metaclass=Interned):
         return floordiv(*operands)
 
     @property
-    def as_quotient(self) -> tuple[Dim, int]:
+    def _as_quotient(self) -> tuple[Dim, int]:
         return (self.numerator, self.denominator) if isinstance(self.denominator, int) else (self, 1)
 
     @cached_property

@@ -12,7 +12,7 @@ class Factor(Protocol):
     def bounds(self) -> tuple[int, int]: ...
 
     @property
-    def as_quotient(self) -> tuple[Hashable, int]: ...
+    def _as_quotient(self) -> tuple[Hashable, int]: ...
 
 
 def bounds_of_sum(terms: Sequence[tuple[Sequence[Factor], int]]) -> tuple[int, int]:
@@ -21,7 +21,7 @@ def bounds_of_sum(terms: Sequence[tuple[Sequence[Factor], int]]) -> tuple[int, i
     quotients: dict[Hashable, dict[int, tuple[Factor, int]]] = {}
     for factors, coefficient in terms:
         if len(factors) == 1:
-            number, divisor = factors[0].as_quotient
+            number, divisor = factors[0]._as_quotient
             quotients.setdefault(number, {})[divisor] = factors[0], coefficient
         else:
             ranges.append(_product(coefficient, *(each.bounds for each in factors)))
