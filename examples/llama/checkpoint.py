@@ -177,7 +177,9 @@ def _locate(model: str) -> Path:
     """Each file is fetched by its name, since a mirror of the hub may be unable to list them, and only once."""
     if Path(model).expanduser().is_dir():
         return Path(model).expanduser()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    if folder := _downloaded(model):
+        return folder
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.utils import EntryNotFoundError
 
     def optional(name: str) -> Path | None:
@@ -187,10 +189,6 @@ def _locate(model: str) -> Path:
             return None
 
     try:
-        if isinstance(weights := try_to_load_from_cache(model, "model.safetensors"), str) and all(
-            try_to_load_from_cache(model, name) for name in ("config.json", *_SMALL_FILES)
-        ):
-            return Path(weights).parent
         folder = Path(hf_hub_download(model, "config.json")).parent
         for name in _SMALL_FILES:
             optional(name)
@@ -202,3 +200,21 @@ def _locate(model: str) -> Path:
     except Exception as error:
         reason = str(error).strip().splitlines()[0]
         raise CheckpointError(f"{model!r} is not a folder, and could not be downloaded: {reason}") from None
+
+
+def _downloaded(model: str) -> Path | None:
+    """Its folder in the hub's cache, if the weights and the tokenizer are there. This asks no server.
+
+    The hub's own lookup takes longer to import than the model takes to load.
+    """
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    home = Path(HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
+    try:
+        folder = home / "snapshots" / (home / "refs/main").read_text(encoding="utf-8").strip()
+        index = folder / "model.safetensors.index.json"
+        shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
+    except (OSError, ValueError, LookupError):
+        return None
+    needed = {"config.json", "tokenizer.json", "tokenizer_config.json", *shards}
+    return folder if all((folder / name).is_file() for name in needed) else None

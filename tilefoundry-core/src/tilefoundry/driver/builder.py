@@ -14,7 +14,7 @@ from tilefoundry.driver.interfaces import interface_of
 from tilefoundry.driver.lowered import LoweredModule
 from tilefoundry.driver.samples import sample_sizes
 from tilefoundry.driver.saving import Packer, write
-from tilefoundry.driver.units import LoweredUnit
+from tilefoundry.driver.units import UnlinkedCode
 from tilefoundry.ir.core.module import Module, ModuleFunction
 from tilefoundry.ir.core.services import Resource
 from tilefoundry.ir.core.sizes import fixed_sizes
@@ -49,13 +49,13 @@ class Builder:
         with using(lowered._manager):
             if lowered._distributed(function):
                 return self._spread(function, fixed, shared)
-            target, units = lowered._target_of(function.module, function.function), lowered._lower(function)
+            target, codes = lowered._target_of(function.module, function.function), lowered._codes(function)
         if not target.static_sizes or all(var in fixed for var in function.function.dim_vars):
-            return self._at(function, fixed, shared, units)
+            return self._at(function, fixed, shared, codes)
         sample = {var: size for var, size in sample_sizes(function.function, fixed).items() if var not in fixed}
 
         def specialize(sizes: Mapping[DimVar, int]) -> CompiledFunction | CompiledProcedure:
-            return self._at(function, {**fixed, **sizes}, shared.apart(), units if sizes == sample else None)
+            return self._at(function, {**fixed, **sizes}, shared.apart(), codes if sizes == sample else None)
 
         return SpecializingFunction(function.call_signature(fixed), specialize, sample)
 
@@ -90,12 +90,12 @@ class Builder:
         function: ModuleFunction,
         sizes: Mapping[DimVar, int],
         shared: ModuleState,
-        units: list[LoweredUnit] | None = None,
+        codes: list[UnlinkedCode] | None = None,
     ) -> CompiledFunction | CompiledProcedure:
         lowered = self._lowered
         with using(lowered._manager):
             target = lowered._target_of(function.module, function.function)
-            build = Build(tuple(link(each, target) for each in units or lowered._lower_at(function, sizes)))
+            build = Build(tuple(link(each, target) for each in codes or lowered._codes_at(function, sizes)))
             profiling = lowered._options.profiling
             setup = Setup(target, self._emulate, profiling, lambda: self._instrumented._at(function, sizes, shared))
             return assemble(interface_of(function, sizes), build, setup, function.weights(), shared)
@@ -150,6 +150,6 @@ class _Linker:
                 fix=f"compile with dims={example}, or with --dim",
             )
         else:
-            build = Build(tuple(link(each, target) for each in lowered._lower(function)))
+            build = Build(tuple(link(each, target) for each in lowered._codes(function)))
         versions = build.versions if free else tuple(with_predictions(each, sizes) for each in build.versions)
         return Build(versions, build.units, self.targets.setdefault(TargetRecord.of(target), len(self.targets)))

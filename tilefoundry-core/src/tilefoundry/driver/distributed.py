@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from tilefoundry.driver.entries import link, sources_of
+from tilefoundry.driver.entries import link, record, sources_of
 from tilefoundry.driver.units import LoweredUnit
 from tilefoundry.fusion import fuse
 from tilefoundry.fusion.graph import Graph, Origin
@@ -63,7 +63,7 @@ class Distributed:
         """With code for these units."""
         program, windows = self._staged(), dict[str, tuple[str, tuple[slice, ...]]]()
         homes = Homes(program)
-        code = link(self._lowered(program, homes, numbers, windows), self.plan.target)
+        code = link(record(self._lowered(program, homes, numbers, windows), self.plan.target), self.plan.target)
         parts = {
             name: (whole, tuple((each.start, each.stop) for each in window))
             for name, (whole, window) in windows.items()

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import attrs
 
 from tilefoundry.analysis.prediction import predict_steps
 from tilefoundry.analysis.walk import op_name
-from tilefoundry.driver.units import LoweredUnit
+from tilefoundry.driver.fingerprint import fingerprint
+from tilefoundry.driver.units import LoweredUnit, UnlinkedCode
 from tilefoundry.fusion.graph import Origin
 from tilefoundry.fusion.regions import FusedFunction, Storage, region_names
 from tilefoundry.ir.tir.prim_function import PrimFunction
@@ -34,17 +35,20 @@ from tilefoundry.target import Target
 from tilefoundry.utils.graph import unique
 
 
-def link(unit: LoweredUnit, target: Target) -> Code:
+def record(unit: LoweredUnit, target: Target) -> UnlinkedCode:
+    entries, version = _Recorder(target).entries(unit.lowered), unit.version
+    code = Code({}, b"", entries, tuple(version.sizes.items()), version.assumed, checkpoints=unit.checkpoints)
+    return UnlinkedCode(code, unit.emitted, record(unit.diagnostic, target) if unit.diagnostic else None)
+
+
+def link(unlinked: UnlinkedCode, target: Target) -> Code:
     """This needs the target's toolchain, and no device."""
-    linked = current_manager().registry("linker")[type(target)](unit.emitted, target)
-    return Code(
-        dict(linked.binaries),
-        unit.emitted.source.encode(),
-        _Recorder(target).entries(unit.lowered),
-        tuple(unit.version.sizes.items()),
-        unit.version.assumed,
-        link(unit.diagnostic, target) if unit.diagnostic else None,
-        unit.checkpoints,
+    linked = current_manager().registry("linker")[type(target)](unlinked.emitted, target)
+    return attrs.evolve(
+        unlinked.code,
+        binaries=dict(linked.binaries),
+        source=unlinked.emitted.source.encode(),
+        diagnostic=link(unlinked.diagnostic, target) if unlinked.diagnostic else None,
     )
 
 
@@ -69,6 +73,8 @@ class _Recorder:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._tables: dict[Storage, Table] = {}
+        # As text, work is recognised between a function that comes from the cache and one that does not.
+        self._work = cache(lambda work: fingerprint(work) or work)
 
     def entries(self, lowered: LoweredFunction) -> tuple[Entry, ...]:
         planned = lowered.planned
@@ -85,7 +91,9 @@ class _Recorder:
         used = unique([*lowered.constants, *(slot.storage for step in lowered.load_steps for slot in step.slots)])
         at = {storage: number for number, storage in enumerate(used)}
         calls = (
-            LoadCall(step.host, tuple((at[slot.storage], highest(slot.offset)) for slot in step.slots), step.work)
+            LoadCall(
+                step.host, tuple((at[slot.storage], highest(slot.offset)) for slot in step.slots), self._work(step.work)
+            )
             for step in lowered.load_steps
         )
         donations = lowered.planned.fused.donations if lowered.planned else {}

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from tilefoundry.driver.entries import record
 from tilefoundry.driver.interfaces import checkpoint_of
 from tilefoundry.driver.options import CompilerOptions
+from tilefoundry.driver.reuse import reused
 from tilefoundry.driver.samples import sample_sizes
 from tilefoundry.driver.tuning import Tuner
-from tilefoundry.driver.units import LoweredUnit
+from tilefoundry.driver.units import LoweredUnit, UnlinkedCode
 from tilefoundry.fusion import fuse
 from tilefoundry.fusion.checkpoints import checkpoint_graph
 from tilefoundry.fusion.regions import FusedFunction
@@ -52,11 +54,12 @@ class LoweredModule:
         self.plan, self._plans = plan, plans_in(plan)
         self._manager: PluginManager = current_manager()
         self._lowered: dict[Hashable, list[LoweredUnit]] = {}
+        self._unlinked: dict[Hashable, list[UnlinkedCode]] = {}
         self._spread: dict[Hashable, Distributed] = {}
 
     def _start(self) -> LoweredModule:
         if entry_of(self._module) and not self._distributed(self._entry()):  # `build` settles which units to lower
-            self._lower(self._entry())
+            self._codes(self._entry())
         else:
             self.target  # noqa: B018 (a bad target is reported now)
         return self
@@ -98,19 +101,55 @@ class LoweredModule:
         target = self._target or resolve_target(_declared(module, function))
         return target.with_tf32() if self._options.tf32 else target
 
-    def _lower(self, function: ModuleFunction) -> list[LoweredUnit]:
-        """At the sizes that are fixed; on a target that needs them all, with samples for the others."""
-        target, sizes = self._target_of(function.module, function.function), fixed_sizes(function, self._dims)
+    def _first_sizes(self, function: ModuleFunction) -> Mapping[DimVar, int]:
+        """Those that are fixed; on a target that needs them all, with samples for the others."""
+        sizes = fixed_sizes(function, self._dims)
         function.function.signature_at(sizes)  # raises if the sizes break a check
-        if target.static_sizes:
-            sizes = sample_sizes(function.function, sizes)
+        is_static = self._target_of(function.module, function.function).static_sizes
+        return sample_sizes(function.function, sizes) if is_static else sizes
 
-        key = function.function, target, frozenset(sizes.items()), _has_bound_weights(function)
-        if key not in self._lowered:
+    def _key(self, function: ModuleFunction) -> Hashable:
+        target, sizes = self._target_of(function.module, function.function), self._first_sizes(function)
+        return function.function, target, frozenset(sizes.items()), _has_bound_weights(function)
+
+    def _lower(self, function: ModuleFunction) -> list[LoweredUnit]:
+        """At its first sizes."""
+        if (key := self._key(function)) not in self._lowered:
             with collecting_rarely():
-                distributed = self._distributed(function)
+                distributed, sizes = self._distributed(function), self._first_sizes(function)
                 self._lowered[key] = [distributed.first_unit()] if distributed else self._lower_at(function, sizes)
         return self._lowered[key]
+
+    def _codes(self, function: ModuleFunction) -> list[UnlinkedCode]:
+        """At its first sizes."""
+        if (key := self._key(function)) not in self._unlinked:
+            self._unlinked[key] = self._codes_at(function, self._first_sizes(function))
+        return self._unlinked[key]
+
+    def _codes_at(self, function: ModuleFunction, sizes: Mapping[DimVar, int]) -> list[UnlinkedCode]:
+        target, own, options = self._target_of(function.module, function.function), function.function, self._options
+
+        def lower() -> list[UnlinkedCode]:
+            units = self._lower(function) if sizes == self._first_sizes(function) else self._lower_at(function, sizes)
+            return [record(each, target) for each in units]
+
+        needs_passes = options.tune or options.checkpoints or options.dump_dir is not None or self._is_profiled
+        if needs_passes or self._plans or not isinstance(own, Function):
+            return lower()
+        self._require_levels(function)
+        with collecting_rarely():
+            return reused(own, target, sizes, _has_bound_weights(function), lower)
+
+    def _require_levels(self, function: ModuleFunction) -> None:
+        """A module's own target must have the levels that it uses. One that overrides it ignores the others."""
+        if self._target is not None or _declared(function.module, function.function) is None:
+            return
+        target = self._target_of(function.module, function.function)
+        used = dict.fromkeys(function.module.topologies, function.function.span) | levels_used(function.function)
+        for level, span in used.items():
+            if target.levels and level.name not in target.levels:
+                message = f"the {target.backend} backend has no level {level.name!r}"
+                raise CompileError(message, fix=suggest(level.name, target.levels), span=span)
 
     def _plans_for(self, function: ModuleFunction) -> list[SchedulePlan]:
         return [each for each in self._plans if each.is_for(function.function)]
@@ -169,8 +208,7 @@ class LoweredModule:
 
     def _lower_at(self, function: ModuleFunction, sizes: Mapping[DimVar, int]) -> list[LoweredUnit]:
         target = self._target_of(function.module, function.function)
-        if self._target is None and _declared(function.module, function.function) is not None:
-            _require_levels(function, target)
+        self._require_levels(function)
         versions = [Version(sizes)]
         if isinstance(function.function, Function):
             self._dump(function, "0_hir", lambda: print_script(function.function))
@@ -227,12 +265,3 @@ def _has_bound_weights(function: ModuleFunction) -> bool:
 def _declared(module: Module, function: Any) -> Any:
     """A `@prim_func` may have a target of its own."""
     return getattr(function, "target", None) or declared_target(module)
-
-
-def _require_levels(function: ModuleFunction, target: Target) -> None:
-    """A module's own target must have the levels that it uses. One that overrides it ignores those that it lacks."""
-    used = dict.fromkeys(function.module.topologies, function.function.span) | levels_used(function.function)
-    for level, span in used.items():
-        if target.levels and level.name not in target.levels:
-            message = f"the {target.backend} backend has no level {level.name!r}"
-            raise CompileError(message, fix=suggest(level.name, target.levels), span=span)

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from tilefoundry.codegen import Linked
-from tilefoundry.driver.entries import link
+from tilefoundry.driver.entries import link, record
 from tilefoundry.driver.units import LoweredUnit
 from tilefoundry.evaluator.comparison import TOLERANCES, relative_error
 from tilefoundry.fusion.regions import FusedFunction, Role, Slot, Step, Storage, written_operands
@@ -74,7 +74,7 @@ class Bench(ExitStack):
         context = attrs.evolve(self._context, decisions=Decisions({self._region: candidate}.get))
         lowered = run_passes(self._fused, context, PIPELINE[PIPELINE.index(PLAN_REGIONS) :])
         emitted = manager.registry("source generator")[type(target)](lowered.tir, target)
-        code = link(LoweredUnit(Version(), lowered.tir, lowered, emitted), target)
+        code = link(record(LoweredUnit(Version(), lowered.tir, lowered, emitted), target), target)
         executable = manager.registry("loader")[type(target)](Linked(code.binaries), target, False)
         binary = bind_binary(Version(), code.entries[0], executable, None, self._shared)
         invocation = binary.specialize(

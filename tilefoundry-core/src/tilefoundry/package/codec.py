@@ -58,17 +58,20 @@ def _item_types(arguments: tuple[Any, ...], count: int) -> tuple[Any, ...]:
 
 
 class Encoder:
-    """`members` is given the bytes that the data refers to. A field that has its default is left out."""
+    """`members` is given the bytes that the data refers to, and `works` the number of each load call's work.
+
+    A field that has its default is left out.
+    """
 
     def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
-        self._works: dict[Hashable, int] = {}
+        self.works: dict[Hashable, int] = {}
         self._special: dict[Any, Callable[[Any], Any]] = {
             **dict.fromkeys(_DIMS, _dim_data),
             Any: lambda value: value,
             bytes: lambda content: self._member(binary_member(content), content),
             Table: lambda table: self._member(table_member(table), table.data.tobytes()),
-            Hashable: lambda work: self._works.setdefault(work, len(self._works)),
+            Hashable: lambda work: self.works.setdefault(work, len(self.works)),
             DType: str,
             StorageKind: str,
             Buffer: lambda buffer: [buffer.name, str(buffer.dtype), str(buffer.storage)],
@@ -103,14 +106,14 @@ class Encoder:
 class Decoder:
     """It raises ValueError, TypeError or LookupError for data that is not of the type that is asked for."""
 
-    def __init__(self, read: Callable[[str], bytes]) -> None:
+    def __init__(self, read: Callable[[str], bytes], work: Callable[[int], Hashable] = int) -> None:
         read = cache(read)
         self._special: dict[Any, Callable[[Any], Any]] = {
             **dict.fromkeys(_DIMS, _dim_from),
             Any: lambda data: data,
             bytes: read,
             Table: cache(lambda name: Table(np.frombuffer(read(name), np.uint8))),
-            Hashable: int,
+            Hashable: work,
             DType: lambda name: DType[name],
             StorageKind: StorageKind,
             Buffer: lambda data: Buffer(data[0], DType[data[1]], StorageKind(data[2])),

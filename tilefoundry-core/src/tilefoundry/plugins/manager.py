@@ -26,6 +26,7 @@ class PluginManager:
         self._undiscovered = discover
         self._hooks_run: set[str] = set()
         self._versions: dict[str, str] = {}
+        self._packages: dict[str, str] = {}
         self._failures: dict[str, str] = {}
         self._lock = threading.RLock()
 
@@ -62,6 +63,11 @@ class PluginManager:
             self._discover()
             return dict(sorted(self._versions.items()))
 
+    def installed_packages(self) -> list[str] | None:
+        """The import packages of the plugins. None if one was added by hand, since no file need hold all its code."""
+        packages = [self._packages.get(name) for name in self.versions()]
+        return None if None in packages else sorted(set(filter(None, packages)))
+
     def failures(self) -> dict[str, str]:
         """Why each plugin found to be broken so far is, by name."""
         with self._lock:
@@ -87,6 +93,7 @@ class PluginManager:
             name = f"{point.name} ({point.value})" if shared else point.name
             try:
                 self._admit(point.load(), name, point.dist.version if point.dist else "0")
+                self._packages[name] = point.module.partition(".")[0]
             except Exception as error:
                 self._failures[name] = _explain(error)
 
@@ -122,6 +129,7 @@ class PluginManager:
     def _expel(self, name: str) -> None:
         self._pluggy.unregister(name=name)
         self._versions.pop(name, None)
+        self._packages.pop(name, None)
         for registry in self._registries.values():
             registry.withdraw(name)
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -79,58 +83,69 @@ class SafetensorsResource(_Renaming):
 
     def __init__(self, path: str | os.PathLike[str], prefix: str = "", alias: Mapping[str, str] | None = None) -> None:
         super().__init__(prefix, alias)
-        self._index: dict[str, tuple[Path, tuple[int, ...], str]] = {}
+        self._shard_of: dict[str, Path] = {}
+        self._described: dict[str, _Stored] = {}
         for shard in _shards(Path(path).expanduser().absolute()):
-            with _open(shard) as file:
-                for name in file.keys():  # noqa: SIM118 (it is no mapping)
-                    if name in self._index:
-                        raise ResourceError(
-                            f"{name!r} is in both {self._index[name][0]} and {shard}", fix="give the path of one file"
-                        )
-                    header = file.get_slice(name)
-                    self._index[name] = shard, tuple(header.get_shape()), header.get_dtype()
+            with _open(shard) as (_, header):
+                for name in sorted(header.keys() & self._shard_of.keys())[:1]:
+                    message = f"{name!r} is in both {self._shard_of[name]} and {shard}"
+                    raise ResourceError(message, fix="give the path of one file")
+                self._shard_of |= dict.fromkeys(header, shard)
+                self._described |= header
 
     def stored_names(self) -> list[str]:
-        return list(self._index)
+        return list(self._described)
 
     def describe(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        _, shape, dtype = self._index[self._stored_name(name, self._index)]
-        if dtype not in _STORED_DTYPES:
-            raise ResourceError(
-                f"the weight {name!r} is stored as {dtype}", fix=f"convert it to one of {', '.join(DType.__members__)}"
-            )
-        return shape, _STORED_DTYPES[dtype].numpy
+        stored = self._described[self._stored_name(name, self._described)]
+        if stored.dtype not in _STORED_DTYPES:
+            fix = f"convert it to one of {', '.join(DType.__members__)}"
+            raise ResourceError(f"the weight {name!r} is stored as {stored.dtype}", fix=fix)
+        return stored.shape, _STORED_DTYPES[stored.dtype].numpy
 
     def read(self, name: str) -> Array:
         shape, dtype = self.describe(name)
-        stored = self._stored_name(name, self._index)
-        if dtype.kind == "V" and dtype.itemsize == 1:
-            # The library gives NumPy no floats of a byte or less.
+        if DType.from_numpy(dtype) is DType.f4e2m1:
             return SafetensorsResource.read_part(self, name, tuple(slice(0, size) for size in shape))
-        with _open(self._index[stored][0]) as file:
-            array: Array = file.get_tensor(stored)
-        return array
+        with self._file_at(name) as (file, stored):
+            data = np.empty(stored.stop - stored.start, np.uint8)
+            if file.readinto(data.data) < data.size:
+                raise ResourceError(f"{file.name} was cut short while it was read", fix="download or save it again")
+        return data.view(dtype).reshape(shape)
 
     def read_part(self, name: str, window: Window) -> Array:
         """Only the pages of the file that hold the window are touched."""
         shape, dtype = self.describe(name)
         check_window(name, shape, window)
-        stored = self._stored_name(name, self._index)
-        data, sizes = _mapped(self._index[stored][0], stored), [axis.stop - axis.start for axis in window]
+        sizes = [axis.stop - axis.start for axis in window]
         if 0 in sizes:
             return np.empty(sizes, dtype)
+        with self._file_at(name) as (file, stored):
+            data = np.asarray(np.memmap(file, np.uint8, "r"))[stored.start : stored.stop]
         if DType.from_numpy(dtype) is DType.f4e2m1:
             return _nibbles(data, shape, window).view(dtype).reshape(sizes)
         return np.array(data.view(dtype).reshape(shape)[window], order="C")
 
+    @contextmanager
+    def _file_at(self, name: str) -> Iterator[tuple[io.BufferedReader, _Stored]]:
+        """A weight's shard as it is now, open at its first byte."""
+        own = self._stored_name(name, self._described)
+        with _open(self._shard_of[own]) as (file, header):
+            before, now = self._described[own], header.get(own)
+            if now is None or (now.shape, now.dtype) != (before.shape, before.dtype):
+                raise ResourceError(f"the weight {name!r} changed in {file.name}", fix="make the resource again")
+            file.seek(now.start)
+            yield file, now
 
-def _mapped(path: Path, name: str) -> Array:
-    """A tensor's bytes, which are read from the file as they are used."""
-    _open(path)  # which checks the header against the file
-    with path.open("rb") as file:
-        start, end = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]["data_offsets"]
-        header = file.tell()
-        return np.asarray(np.memmap(file, np.uint8, "r"))[header + start : header + end]
+
+@attrs.frozen
+class _Stored:
+    """A tensor, and the range of its file that holds it."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    start: int
+    stop: int
 
 
 def _nibbles(data: Array, shape: tuple[int, ...], window: Window) -> Array:
@@ -162,10 +177,33 @@ def _shards(path: Path) -> list[Path]:
     return shards
 
 
-def _open(path: Path) -> Any:
+@contextmanager
+def _open(path: Path) -> Iterator[tuple[io.BufferedReader, Mapping[str, _Stored]]]:
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            yield file, _header(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+@lru_cache(maxsize=64)
+def _header(path: Path, version: Hashable) -> Mapping[str, _Stored]:
+    """It is read again only for another `version` of the file."""
     import safetensors
 
     try:
-        return safetensors.safe_open(path, framework="np")
-    except (safetensors.SafetensorError, OSError) as error:
-        raise ResourceError(f"cannot read {path} as safetensors: {error}", fix="download or save it again") from None
+        safetensors.safe_open(path, framework="np")  # which checks the header against the file
+    except safetensors.SafetensorError as error:
+        raise _unreadable(path, error) from None
+    with path.open("rb") as file:
+        tensors, first = json.loads(file.read(int.from_bytes(file.read(8), "little"))), file.tell()
+    return {
+        name: _Stored(tuple(each["shape"]), each["dtype"], *(first + offset for offset in each["data_offsets"]))
+        for name, each in sorted(tensors.items())
+        if name != "__metadata__"
+    }
+
+
+def _unreadable(path: Path, error: Exception) -> ResourceError:
+    return ResourceError(f"cannot read {path} as safetensors: {error}", fix="download or save it again")
