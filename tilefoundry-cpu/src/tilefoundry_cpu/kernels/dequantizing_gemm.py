@@ -119,6 +119,18 @@ class _RowGemm(BlockedGemm):
         (body, axis, columns, depth), k = rhs, self.region.depth
         target = sums.buffer[sums.offset + (axis - columns.start) * sums.strides[1]]
         factor = lhs.buffer[lhs.offset + (k - depth.start) * lhs.strides[1]]
-        with builder.when(-1 - accumulate):
-            builder.assign(target, literal(0, DType.f32), {axis: columns})
-        builder.assign(target, apply(BinaryKind.MUL, factor, body), {k: depth, axis: columns}, combiner=Combiner.SUM)
+        product, width = apply(BinaryKind.MUL, factor, body), self.plan.geometry.block_n
+
+        def add_up(own: Window) -> None:
+            with builder.when(-1 - accumulate):
+                builder.assign(target, literal(0, DType.f32), {axis: own})
+            builder.assign(target, product, {k: depth, axis: own}, combiner=Combiner.SUM)
+
+        # Sums stay in registers only if their number is a constant.
+        rest = highest(axis.extent) % width
+        if highest(axis.extent) >= width:
+            with builder.when(columns.size - width):
+                add_up(Window(columns.start, width))
+        if rest:
+            with builder.when(rest - columns.size):
+                add_up(Window(columns.start, rest))

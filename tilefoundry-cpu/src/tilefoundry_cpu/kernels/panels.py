@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from tilefoundry.fusion.regions import ContractionRegion
+from tilefoundry.fusion.regions import ContractionRegion, Product
 from tilefoundry.ir.structured import Scalar, guard, literal
 from tilefoundry.ir.structured.access import atoms_in, loads_in, substituted
 from tilefoundry.ir.structured.form import linearize, row_major
@@ -25,6 +25,7 @@ from tilefoundry_cpu.facts import SimdFacts
 from tilefoundry_cpu.tile.fma import PANEL_FMA
 from tilefoundry_cpu.tile.nodes import WIDENED
 
+RUN = 1
 _PANELS_PER_TASK = 4  # when packing at load
 _LINE_BYTES = 64  # the most that one step can prefetch
 
@@ -119,6 +120,15 @@ class PanelGemm(BlockedGemm):
     def multiply(self, builder: TileBuilder, sums: Tile, lhs: Tile, rhs: Tile, accumulate: Dim) -> None:
         ahead, rate = self._prefetch(builder, rhs) if self.plan.kernel.rhs == "prepacked" else (0, 0)
         builder.emit(PANEL_FMA(sums.window(1, 0, rhs.shape[0] * self.width), lhs, rhs, accumulate, ahead, rate=rate))
+
+    def _run_width(self, output: Product) -> int | None:
+        """One register tile at a time, so that its results drain to memory while the next is multiplied."""
+        simd, geometry = self.lowering.target.as_facts(SimdFacts), self.plan.geometry
+        is_tall = geometry.strip_m >= simd.tile_rows and is_contiguous(output.target, output.columns)
+        return simd.tile_width * RUN if RUN and is_tall and geometry.block_n > simd.tile_width * RUN else None
+
+    def _run_of(self, rhs: Tile, first: Dim, count: Dim) -> Tile:
+        return rhs.window(0, first // self.width, ceildiv(count, self.width))
 
     def _prefetch(self, builder: TileBuilder, rhs: Tile) -> tuple[Dim, int]:
         """Weights come from memory. So that no strip waits for them, each fetches a share of the next block.

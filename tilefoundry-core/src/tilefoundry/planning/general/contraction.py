@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import attrs
@@ -152,44 +153,46 @@ class BlockedGemm:
 
     def _block(self, builder: TileBuilder, output: Product, rows: Window, columns: Window) -> None:
         region, geometry = self.region, self.plan.geometry
-        target = self.at_batch(output.target)
         in_place = self._sums_in_target(output, rows, columns, builder)
-        summed_rows = _summed_rows(region, geometry)
-        shape = (summed_rows, columns.size)
-        sums = (
-            [in_place]
-            if in_place
-            else [
-                Tile(
-                    builder.scratch("sums", region.accumulator, summed_rows * geometry.block_n),
-                    0,
-                    shape,
-                    (geometry.block_n, 1),
-                )
-                for _ in output.rhs
-            ]
-        )
+        sums = [in_place] if in_place else [self._scratch_sums(builder, columns) for _ in output.rhs]
         # A depth of 0 still takes one trip, to write the zeros.
-        trips = (
-            1
-            if highest(region.depth.extent) <= geometry.block_k
-            else maximum(ceildiv(region.depth.extent, geometry.block_k), 1)
-        )
+        is_shallow = highest(region.depth.extent) <= geometry.block_k
+        trips = 1 if is_shallow else maximum(ceildiv(region.depth.extent, geometry.block_k), 1)
+        width = None if in_place else self._run_width(output)
         with builder.loop("depth", trips) as trip:
             depth = self._depth_window(builder, trip)
             staged = [self.stage_rhs(builder, rhs, output.columns, columns, depth) for rhs in output.rhs]
             with builder.blocks("strip", rows, geometry.strip_m) as strip:
                 lhs, self.place = self.stage_lhs(builder, strip, depth), Place(rows, strip, trip, trips)
-                first = strip.start - rows.start if in_place or trips != 1 else 0
-                parts = [tile.window(0, first, strip.size) for tile in sums]
-                for part, rhs in zip(parts, staged, strict=True):
-                    self.multiply(builder, part, lhs, rhs, trip - 1)
-                if not in_place:
-                    element = (region.rows - strip.start) * geometry.block_n + output.columns - columns.start
-                    loads = [part.buffer[part.offset + element] for part in parts]
-                    with builder.when(trip - trips + 1):
-                        body = with_inputs(self.at_batch(output.epilogue), loads)
-                        builder.assign(target, body, {region.rows: strip, output.columns: columns})
+                with builder.blocks("run", columns, width) if width else nullcontext(columns) as run:
+                    # Sums that no later trip comes back to all lie at the start of their memory.
+                    is_kept, skipped = bool(in_place) or not is_shallow, run.start - columns.start
+                    row, column = (strip.start - rows.start, skipped) if is_kept else (0, 0)
+                    parts = [tile.window(0, row, strip.size).window(1, column, run.size) for tile in sums]
+                    for part, rhs in zip(parts, staged, strict=True):
+                        own = self._run_of(rhs, skipped, run.size) if width else rhs
+                        self.multiply(builder, part, lhs, own, trip - 1)
+                    if not in_place:
+                        with builder.when(trip - trips + 1):
+                            self._finish(builder, output, parts, strip, run)
+
+    def _run_width(self, output: Product) -> int | None:
+        """The columns of a strip to multiply and finish at a time, if not all."""
+        return None
+
+    def _run_of(self, rhs: Any, first: Dim, count: Dim) -> Any:
+        """Some columns of what `stage_rhs` gave."""
+        return rhs.window(1, first, count)
+
+    def _scratch_sums(self, builder: TileBuilder, columns: Window) -> Tile:
+        rows, stride = _summed_rows(self.region, self.plan.geometry), self.plan.geometry.block_n
+        buffer = builder.scratch("sums", self.region.accumulator, rows * stride)
+        return Tile(buffer, 0, (rows, columns.size), (stride, 1))
+
+    def _finish(self, builder: TileBuilder, output: Product, sums: list[Tile], rows: Window, columns: Window) -> None:
+        element = (self.region.rows - rows.start) * self.plan.geometry.block_n + output.columns - columns.start
+        body = with_inputs(self.at_batch(output.epilogue), [each.buffer[each.offset + element] for each in sums])
+        builder.assign(self.at_batch(output.target), body, {self.region.rows: rows, output.columns: columns})
 
     def _depth_window(self, builder: TileBuilder, trip: Dim) -> Window:
         extent, block = self.region.depth.extent, self.plan.geometry.block_k

@@ -135,6 +135,23 @@ static __attribute__((noinline, unused)) void tf_transpose_halves(
     }
 }
 
+/* Less than a square of words. */
+static __attribute__((noinline, unused)) void tf_transpose_corner(
+    char *dst, int64_t dst_stride, const char *src, int64_t src_stride, int rows, int columns) {
+  if (TF_LANES < 16 || rows * columns <= 2 * TF_LANES) { /* only AVX-512's partial accesses are cheap */
+    for (int row = 0; row < rows; row++)
+      for (int column = 0; column < columns; column++)
+        memcpy(dst + row * dst_stride + column * 4, src + column * src_stride + row * 4, 4);
+    return;
+  }
+  vf32 square[TF_LANES];
+  _Pragma("GCC unroll 16") TF_EACH_LANE
+    square[lane] = tf_load_part_f32((const float *)(src + tf_min(lane, columns - 1) * src_stride), rows);
+  tf_transpose_square(square);
+  _Pragma("GCC unroll 16") TF_EACH_LANE
+    if (lane < rows) tf_store_part_f32((float *)(dst + lane * dst_stride), square[lane], columns);
+}
+
 /* Word `column` of row `row` in dst is word `row` of row `column` in src. The strides are in bytes. */
 static __attribute__((noinline, unused)) void tf_transpose_words(
     void *dst, int64_t dst_stride, const void *src, int64_t src_stride, int64_t rows, int64_t columns) {
@@ -148,9 +165,7 @@ static __attribute__((noinline, unused)) void tf_transpose_words(
         tf_transpose_square(square);
         _Pragma("GCC unroll 16") TF_EACH_LANE tf_store_f32((float *)(to + lane * dst_stride), square[lane]);
       } else {
-        for (int64_t r = 0; r < tf_min(TF_LANES, rows - row); r++)
-          for (int64_t c = 0; c < tf_min(TF_LANES, columns - column); c++)
-            memcpy(to + r * dst_stride + c * 4, from + c * src_stride + r * 4, 4);
+        tf_transpose_corner(to, dst_stride, from, src_stride, tf_min(TF_LANES, rows - row), tf_min(TF_LANES, columns - column));
       }
     }
 }
