@@ -25,9 +25,9 @@ WEIGHTS = DictResource({"w": np.eye(16, dtype=np.float32)[::-1].copy()})
 @pytest.fixture(autouse=True)
 def lowerings(tmp_path, monkeypatch):
     """Grows by one each time that the passes run. Every function is large enough to be kept."""
-    lowered, runs = importlib.import_module("tilefoundry.driver.lowered"), []
-    run_passes = lowered.run_passes
-    monkeypatch.setattr(lowered, "run_passes", lambda *args: runs.append(args) or run_passes(*args))
+    lowerer, runs = importlib.import_module("tilefoundry.driver.lowerer"), []
+    run_passes = lowerer.run_passes
+    monkeypatch.setattr(lowerer, "run_passes", lambda *args: runs.append(args) or run_passes(*args))
     monkeypatch.setattr(reuse, "_FEWEST_OPS", 0)
     monkeypatch.setattr(reuse, "_stamp", lambda packages: "unchanged")
     monkeypatch.setenv("TILEFOUNDRY_CACHE_DIR", str(tmp_path / "cache"))
@@ -118,7 +118,7 @@ def test_a_fingerprint_tells_sharing_from_repeating_and_refuses_what_it_cannot_s
 
 SCRIPT = """
 import tilefoundry
-from tilefoundry.driver import lowered
+from tilefoundry.driver import lowerer
 from tilefoundry.dsl import Op, Tensor, register_op, tf
 
 
@@ -136,8 +136,8 @@ def chain(op):
         return x
     return tilefoundry.compile(f)(0.0)
 
-runs, run_passes = [], lowered.run_passes
-lowered.run_passes = lambda *args: runs.append(args) or run_passes(*args)
+runs, run_passes = [], lowerer.run_passes
+lowerer.run_passes = lambda *args: runs.append(args) or run_passes(*args)
 print(chain(lambda x: x + 1), chain(tf.shift), len(runs))
 """
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilefoundry.driver.builder import Builder
+from tilefoundry.driver.compilation import Compilation
 from tilefoundry.driver.lowered import LoweredModule
 from tilefoundry.driver.options import CompilerOptions
 from tilefoundry.ir.core.module import as_module
@@ -44,19 +45,21 @@ def lower(
         functions = [each for holder in postorder([module], lambda each: each.modules) for each in holder.functions]
         for each in plans:
             each.require_made_for(functions, sizes, resolved.with_tf32() if options.tf32 else resolved)
-    return LoweredModule(module, resolved, sizes, options, plan)._start()
+    compilation = Compilation(module, resolved, sizes, options, plan)
+    compilation.start()
+    return LoweredModule(compilation)
 
 
 def build(lowered: LoweredModule, /, *, emulate: bool = False) -> RuntimeModule:
     """Compile and load what `lower` emitted. `emulate` asks a backend to run on its model of the machine."""
     if not isinstance(lowered, LoweredModule):
         raise ArgumentError(f"build takes the result of lower, not {lowered!r}", fix="call tilefoundry.compile instead")
-    return start(lowered._module, Builder(lowered, emulate))
+    return start(lowered._compilation.module, Builder(lowered._compilation, emulate))
 
 
 def build_loaded(lowered: LoweredModule, resource: Resource, emulate: bool) -> RuntimeModule:
     """`build(lowered).load(resource)`, without reading the weights that it was lowered with."""
-    return start(lowered._module.load(resource), Builder(lowered, emulate))
+    return start(lowered._compilation.module.load(resource), Builder(lowered._compilation, emulate))
 
 
 def save(
@@ -70,8 +73,8 @@ def save(
     """`build(lowered).save(path, ...)`, which loads nothing, and so works for code that cannot run here."""
     if not isinstance(lowered, LoweredModule):
         raise ArgumentError(f"save takes the result of lower, not {lowered!r}", fix="call the module's own save")
-    builder = Builder(lowered, emulate=False)
-    builder.save(builder.package(lowered._module, targets, functions), path)
+    builder = Builder(lowered._compilation, emulate=False)
+    builder.save(builder.package(lowered._compilation.module, targets, functions), path)
 
 
 def compile(
