@@ -17,6 +17,7 @@ from tilefoundry.package import Checkpoint
 from tilefoundry.passes.products import KernelRecord
 from tilefoundry.runtime.binary import Binary
 from tilefoundry.runtime.memory import DENSE, HostMemory, Memory, usable_copy
+from tilefoundry.runtime.plain_tensors import plain_arrays, plain_tensor
 from tilefoundry.runtime.profiling import Profiled, Setup
 from tilefoundry.runtime.recorder import Recorder, zeros
 from tilefoundry.runtime.results import allocator
@@ -80,6 +81,11 @@ class CompiledFunction(Profiled):
                 results = [allocate(shape, dtype) for allocate, shape, dtype in frame.results]
                 frame.invocations[()]([*args, *results])
                 return results[0] if self._is_single else nest_like(self._result, results)
+        if out is None and not named and self._host_frames and (arrays := plain_arrays(args)):
+            result = self(*arrays)
+            if self._is_single:
+                return plain_tensor(result)
+            return nest_like(self._result, [plain_tensor(each) for each in flatten(result)])
         return self._call(self._signature.arrange(args, named), out)
 
     def synchronize(self) -> None:
