@@ -18,7 +18,7 @@ from tilefoundry.ir.structured.scalar import Load, index_loads
 from tilefoundry.ir.types.dim import Axis, highest, linear_in
 
 _T = TypeVar("_T")
-_MOST_PIXELS_PER_DEPTH = 8  # in a lone convolution, which is put between two transpositions
+_MOST_PIXELS_PER_DEPTH = 2  # in a lone convolution, which is put between two transpositions
 
 
 def put_channels_last(graph: Graph) -> None:

@@ -29,7 +29,7 @@ from tilefoundry.planning.tiling import strided
 from tilefoundry.target import Target
 from tilefoundry_cpu.facts import SimdFacts
 from tilefoundry_cpu.kernels.gemm_cost import gemm_metrics
-from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, is_quantized, panel_dtype, stored_load
+from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, is_quantized, lies_in_rows, panel_dtype, stored_load
 from tilefoundry_cpu.tile.fma import tile_vectors
 
 MANY_ROWS = 128  # from which blocks of rows, and not only of columns, are worth sharing out
@@ -74,44 +74,56 @@ class PackedGemm(KernelFamily):
 
 def geometries(
     region: ContractionRegion, kernel: GemmKernelFamily, sizes: SizeRange, simd: SimdFacts, units: int
-) -> Iterable[GemmGeometry]:
+) -> list[GemmGeometry]:
     strip = min(simd.tile_rows, sizes.highest)
-    # A strip of the left operand takes half of L1, and a block of the right operands half of L2.
-    deepest = simd.l1_bytes // 2 // (strip * (kernel.lhs_dtype or DType.f32).bytes)
-    if kernel.rhs == "packed":
-        deepest = min(deepest, simd.l1_bytes // 2 // (simd.tile_rows * (kernel.lhs_dtype or DType.f32).bytes))
+    blocks = [
+        (block_n, block_k)
+        for block_k in _depths(region, kernel, strip, simd)
+        for block_n in _widths(region, kernel, strip, block_k, simd)
+    ]
+    if _runs_down(region) and sizes.highest >= (tall := math.lcm(simd.tile_rows, simd.lanes)):
+        strip = tall  # whole squares are turned at a time, and whole cache lines read
+    return [GemmGeometry(block_m, *block, strip) for block_m in _heights(sizes, strip, units) for block in blocks]
+
+
+def _depths(region: ContractionRegion, kernel: GemmKernelFamily, strip: int, simd: SimdFacts) -> list[int]:
+    """A strip of the left operand takes half of L1.
+
+    One that is copied is copied again for each block of columns, so less depth may pay, as it leaves room for more.
+    """
+    rows = simd.tile_rows if kernel.rhs == "packed" else strip
+    deepest = simd.l1_bytes // 2 // (rows * (kernel.lhs_dtype or DType.f32).bytes)
     # A block of a filter's depth holds whole channels, so that its copy is plain along them.
     period = depth_period(region)
     step = math.lcm(period, 2) if 1 < period <= deepest else _DEPTH_STEP
-    block_k = _even_block(max(highest(region.depth.extent), 1), max(deepest // step, 1) * step, step)
-    column_bytes = block_k * max(sum(panel_dtype(rhs).bytes for rhs in each.rhs) for each in region.products)
+    shares = (1, 2, 4) if strip == simd.tile_rows and not lies_in_rows(region) else (1,)
+    extent = max(highest(region.depth.extent), 1)
+    return sorted({_even_block(extent, max(deepest // share // step, 1) * step, step) for share in shares})[::-1]
+
+
+def _widths(region: ContractionRegion, kernel: GemmKernelFamily, strip: int, depth: int, simd: SimdFacts) -> list[int]:
+    """A block of the right operands takes half of L2."""
+    columns = max(typical(each.columns.extent) for each in region.products) or 1
+    column_bytes = depth * max(sum(panel_dtype(rhs).bytes for rhs in each.rhs) for each in region.products)
     if kernel.rhs == "prepacked":
         column_bytes *= 2  # the next block comes in beside it
+    step = simd.tile_width
     widest = min(
         simd.l2_bytes // 2 // column_bytes,
         simd.l1_bytes // 2 // (strip * DType.f32.bytes),  # a strip's sums are still there for the epilogue
-        max(typical(each.columns.extent) for each in region.products) + simd.tile_width - 1,
+        columns + step - 1,
     )
-    step = simd.tile_width
     if strip == 1:  # nothing is reused, so the width only has to share the columns out evenly
         step, widest = simd.panel_width, tile_vectors(simd, 1) * simd.lanes * 2
-    columns = max(typical(each.columns.extent) for each in region.products) or 1
     widths = sorted({_even_block(columns, width, step) for width in range(step, max(widest, step) + 1, step)})
-    if _runs_down(region) and sizes.highest >= (tall := math.lcm(simd.tile_rows, simd.lanes)):
-        strip = tall  # whole squares are turned at a time, and whole cache lines read
-    heights = (
-        {sizes.highest}
-        if sizes.highest < MANY_ROWS and sizes.lowest != sizes.highest
-        else {
-            _even_block(sizes.typical, min(_TALLEST_BLOCK, -(-sizes.typical // parts)), strip)
-            for parts in (1, 2, 3, 4, 8, units)
-        }
-    )
-    return [
-        GemmGeometry(block_m, block_n, block_k, strip)
-        for block_m in sorted(heights)
-        for block_n in widths[:: -(-len(widths) // _MOST_WIDTHS)]
-    ]
+    return widths[:: -(-len(widths) // _MOST_WIDTHS)]
+
+
+def _heights(sizes: SizeRange, strip: int, units: int) -> list[int]:
+    if sizes.highest < MANY_ROWS and sizes.lowest != sizes.highest:
+        return [sizes.highest]
+    shares = (min(_TALLEST_BLOCK, -(-sizes.typical // parts)) for parts in (1, 2, 3, 4, 8, units))
+    return sorted({_even_block(sizes.typical, most, strip) for most in shares})
 
 
 def _runs_down(region: ContractionRegion) -> bool:

@@ -20,12 +20,12 @@ from tilefoundry.planning import GemmPlan
 from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.general.contraction import BlockedGemm
 from tilefoundry.planning.lowering import Lowering
-from tilefoundry.planning.tiling import TileBuilder, Window, whole
+from tilefoundry.planning.tiling import TileBuilder, Window, strided, whole
 from tilefoundry_cpu.facts import SimdFacts
 from tilefoundry_cpu.tile.fma import PANEL_FMA
 from tilefoundry_cpu.tile.nodes import WIDENED
 
-RUN = 1
+_TILES_PER_RUN = 2
 _PANELS_PER_TASK = 4  # when packing at load
 _LINE_BYTES = 64  # the most that one step can prefetch
 
@@ -34,6 +34,12 @@ def stored_load(value: Scalar) -> Load | None:
     """The load that `value` is, if it is no more than a widened float."""
     load = unconverted(value)
     return load if isinstance(load, Load) and load.dtype in WIDENED else None
+
+
+def lies_in_rows(region: ContractionRegion) -> bool:
+    """Whether the left operand can be multiplied where it is stored."""
+    load = stored_load(region.lhs)
+    return bool(load and is_contiguous(load, region.depth) and strided(load.offset, (region.rows, region.depth)))
 
 
 def panel_dtype(rhs: Scalar) -> DType:
@@ -122,10 +128,11 @@ class PanelGemm(BlockedGemm):
         builder.emit(PANEL_FMA(sums.window(1, 0, rhs.shape[0] * self.width), lhs, rhs, accumulate, ahead, rate=rate))
 
     def _run_width(self, output: Product) -> int | None:
-        """One register tile at a time, so that its results drain to memory while the next is multiplied."""
+        """A few register tiles at a time, so that their results drain to memory while the next are multiplied."""
         simd, geometry = self.lowering.target.as_facts(SimdFacts), self.plan.geometry
         is_tall = geometry.strip_m >= simd.tile_rows and is_contiguous(output.target, output.columns)
-        return simd.tile_width * RUN if RUN and is_tall and geometry.block_n > simd.tile_width * RUN else None
+        width = _TILES_PER_RUN * simd.tile_width
+        return width if is_tall and geometry.block_n > width else None
 
     def _run_of(self, rhs: Tile, first: Dim, count: Dim) -> Tile:
         return rhs.window(0, first // self.width, ceildiv(count, self.width))

@@ -22,6 +22,7 @@ from tilefoundry.planning.plans import MapPlan, OperatorPlan
 from tilefoundry.target import Target
 
 _TRANSPOSED_EDGE = 64  # a square block uses whole cache lines on both sides of a transposition
+_BEYOND_CACHES = 1 << 21  # elements, from which runs twice as long stream better
 
 
 class GeneralMap(KernelFamily):
@@ -30,17 +31,16 @@ class GeneralMap(KernelFamily):
 
     def propose(self, region: MapRegion, target: Target, sizes: SizeRange) -> Sequence[Candidate]:
         facts, axes = target.as_facts(TileFacts), region.axes
-        cost = instructions_of(region.body)
+        cost, elements = instructions_of(region.body), math.prod(typical(axis.extent) for axis in axes)
         block = fill_block(axes, max(TASK_INSTRUCTIONS // cost, 1) * facts.lanes, facts.lanes)
         loads = (region.target, *loads_of(region.body))
         contiguous = [axis for axis in axes if any(is_contiguous(load, axis) for load in loads)]
         if len(contiguous) > 1 and not all(
             is_contiguous(region.target, axis) or _is_broadcast(axis, region) for axis in contiguous
         ):
-            block = tuple(
-                min(_TRANSPOSED_EDGE, max(highest(axis.extent), 1)) if axis in contiguous else 1 for axis in axes
-            )
-        cycles = math.prod(typical(axis.extent) for axis in axes) * cost / facts.lanes
+            edge = _TRANSPOSED_EDGE * (2 if elements >= _BEYOND_CACHES and not facts.staged_tile else 1)
+            block = tuple(min(edge, max(highest(axis.extent), 1)) if axis in contiguous else 1 for axis in axes)
+        cycles = elements * cost / facts.lanes
         metrics = PlanMetrics(CostEstimate(makespan(cycles, task_count(axes, block), facts.units)), MemoryUse())
         return [Candidate(self, MapPlan(block), metrics)]
 

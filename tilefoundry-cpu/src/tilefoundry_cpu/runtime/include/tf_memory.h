@@ -152,11 +152,14 @@ static __attribute__((noinline, unused)) void tf_transpose_corner(
     if (lane < rows) tf_store_part_f32((float *)(dst + lane * dst_stride), square[lane], columns);
 }
 
-/* Word `column` of row `row` in dst is word `row` of row `column` in src. The strides are in bytes. */
+/* Word `column` of row `row` in dst is word `row` of row `column` in src. The strides are in bytes.
+ * Squares follow the rows of src, unless those of dst fall in the same few sets of the cache. */
 static __attribute__((noinline, unused)) void tf_transpose_words(
     void *dst, int64_t dst_stride, const void *src, int64_t src_stride, int64_t rows, int64_t columns) {
-  for (int64_t column = 0; column < columns; column += TF_LANES)
-    for (int64_t row = 0; row < rows; row += TF_LANES) {
+  const int follows_dst = dst_stride % 1024 == 0;
+  for (int64_t outer = 0; outer < (follows_dst ? rows : columns); outer += TF_LANES)
+    for (int64_t inner = 0; inner < (follows_dst ? columns : rows); inner += TF_LANES) {
+      const int64_t row = follows_dst ? outer : inner, column = follows_dst ? inner : outer;
       const char *from = (const char *)src + column * src_stride + row * 4;
       char *to = (char *)dst + row * dst_stride + column * 4;
       if (row + TF_LANES <= rows && column + TF_LANES <= columns) {
@@ -165,7 +168,8 @@ static __attribute__((noinline, unused)) void tf_transpose_words(
         tf_transpose_square(square);
         _Pragma("GCC unroll 16") TF_EACH_LANE tf_store_f32((float *)(to + lane * dst_stride), square[lane]);
       } else {
-        tf_transpose_corner(to, dst_stride, from, src_stride, tf_min(TF_LANES, rows - row), tf_min(TF_LANES, columns - column));
+        const int height = tf_min(TF_LANES, rows - row), width = tf_min(TF_LANES, columns - column);
+        tf_transpose_corner(to, dst_stride, from, src_stride, height, width);
       }
     }
 }
