@@ -106,8 +106,8 @@ class LaneLoops:
             f"tf_store{suffix}_{self._format(self.dst)}({self._address(self.dst, first)}, {value}{arguments});"
         )
 
-    def prefetch(self, tile: Tile, first: Dim) -> None:
-        self.printer.line(f"__builtin_prefetch({self._address(tile, first)}, 0, 2);")
+    def prefetch(self, tile: Tile, first: Dim, *, to_write: bool = False) -> None:
+        self.printer.line(f"__builtin_prefetch({self._address(tile, first)}, {'1, 3' if to_write else '0, 2'});")
 
     def _format(self, tile: Tile) -> str:
         return f"bits{self._bits}" if self._bits else tile.dtype.name

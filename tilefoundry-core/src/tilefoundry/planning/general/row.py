@@ -32,6 +32,7 @@ from tilefoundry.target import Target
 
 _PARTS = 64  # of a split reduction; fixed, so that its result does not depend on the number of units
 _SHORTEST_RUN = 4  # elements, up to which joining across lanes costs more than loading with a stride
+_FEWEST_VECTORS = 4  # of rows that lie side by side; fewer would use a cache line or two of each page
 _WIDEST_COLUMN_BLOCK = 1024  # rows that lie side by side: a page of them at a time streams well
 
 
@@ -45,12 +46,12 @@ class GeneralRow(KernelFamily):
         memory = MemoryUse.of(_scratch(region, plan, facts))
         rows = math.prod(typical(axis.extent) for axis in region.rows)
         if _splits_well(region, plan, facts):
-            partials = Buffer("partials", region.stages[0].target.dtype, StorageKind.GMEM)
-            partial, cycles = _plan(split_rows(region, _PARTS, partials)[0], facts)
-            shared = requirements(facts, partials.dtype, rows * _PARTS)
-            cost = CostEstimate(cycles + rows * _PARTS, rows * _PARTS, ExchangeFootprint(highest(shared.bytes)))
+            partials, parts = Buffer("partials", region.stages[0].target.dtype, StorageKind.GMEM), _parts(region, rows)
+            partial, cycles = _plan(split_rows(region, parts, partials)[0], facts)
+            shared = requirements(facts, partials.dtype, rows * parts)
+            cost = CostEstimate(cycles + rows * parts, rows * parts, ExchangeFootprint(highest(shared.bytes)))
             return [
-                Candidate(self, ParallelReductionPlan(_PARTS, partial), PlanMetrics(cost, MemoryUse.of((), [shared])))
+                Candidate(self, ParallelReductionPlan(parts, partial), PlanMetrics(cost, MemoryUse.of((), [shared])))
             ]
         return [Candidate(self, plan, PlanMetrics(CostEstimate(cycles), memory))]
 
@@ -84,15 +85,15 @@ def _plan(region: RowRegion, facts: TileFacts) -> tuple[RowPlan, float]:
     rows_innermost = bool(region.rows and loads) and (
         is_contiguous(loads[0], region.rows[-1]) or _is_pooling(first, loads[0], region.rows[-1], facts)
     )
-    count = TASK_INSTRUCTIONS * facts.lanes // cost
+    count, narrowest = TASK_INSTRUCTIONS * facts.lanes // cost, _FEWEST_VECTORS * facts.lanes
     if rows_innermost:
-        count = max(count, min(_WIDEST_COLUMN_BLOCK, typical(region.rows[-1].extent) // facts.units), 4 * facts.lanes)
+        count = max(count, min(_WIDEST_COLUMN_BLOCK, typical(region.rows[-1].extent) // facts.units), narrowest)
     if facts.staged_tile:
         count = facts.staged_tile[rows_innermost]
     else:
         # An eighth of the fast memory, so that a row is still there when the next stage comes back to it.
         kept = sum(typical(size) * buffer.dtype.bytes for buffer, size in region.locals)
-        count = min(count, max(facts.scratch_bytes // 8 // kept, facts.lanes if rows_innermost else 1))
+        count = min(count, max(facts.scratch_bytes // 8 // kept, narrowest if rows_innermost else 1))
     plan = RowPlan(fill_block(region.rows, count, facts.lanes), rows_innermost)
     cycles = math.prod(typical(axis.extent) for axis in region.rows) * cost / facts.lanes
     return plan, makespan(cycles, task_count(region.rows, plan.block), facts.units)
@@ -112,6 +113,12 @@ def _splits_well(region: RowRegion, plan: RowPlan, facts: TileFacts) -> bool:
         return False
     is_long = _typical_instructions(region) * math.prod(plan.block) > 8 * TASK_INSTRUCTIONS * facts.lanes
     return is_long and typical(first.axes[0].extent) >= 4 * _PARTS and task_count(region.rows, plan.block) < 8
+
+
+def _parts(region: RowRegion, rows: int) -> int:
+    """Fewer of many short rows, whose partial results would be a good share of all that is read."""
+    length = math.prod(typical(axis.extent) for axis in region.stages[0].axes)
+    return _PARTS // 4 if rows >= _WIDEST_COLUMN_BLOCK and length < _PARTS * _PARTS else _PARTS
 
 
 def split_rows(region: RowRegion, parts: int, partials: Buffer, step: int = 1) -> tuple[RowRegion, RowRegion]:

@@ -7,6 +7,7 @@ from tilefoundry_cpu.codegen.lanes import LaneLoops
 from tilefoundry_cpu.codegen.printer import CpuPrinter
 from tilefoundry_cpu.codegen.vector import write_body
 
+_STORE_AHEAD_BYTES = 2048
 _SHORTEST_ROW_BYTES = 1024  # the hardware's own prefetcher stays ahead of shorter ones
 
 
@@ -16,8 +17,11 @@ def emit_map(stmt: Map, printer: CpuPrinter) -> None:
     printer.reduced -= {each.buffer for each in reread}
 
     def write(first: Dim, count: str | None, copy: int) -> None:
-        for each in reread:
-            loops.prefetch(each, first + loops.extent)
+        if stmt.dst.buffer not in printer.arguments:
+            for each in reread:
+                loops.prefetch(each, first + loops.extent)
+        elif reread and loops.stride(stmt.dst) == 1:
+            loops.prefetch(stmt.dst, first + _STORE_AHEAD_BYTES // stmt.dst.dtype.bytes, to_write=True)
         loops.store(write_body(printer, [stmt.body], loops.inputs(first, count))[0], first, count)
 
     with loops.over(loops.outer_axes):
@@ -25,9 +29,10 @@ def emit_map(stmt: Map, printer: CpuPrinter) -> None:
 
 
 def _is_reread_row(tile: Tile, loops: LaneLoops) -> bool:
-    """From a row that was just reduced into scratch, a pass would leave memory idle. It can fetch the next row."""
-    if loops.dst.buffer in loops.printer.arguments:
-        return False
+    """A pass over a row that was just reduced would leave memory idle.
+
+    One that writes to scratch can fetch the next row, and one that writes the result can fetch where that goes.
+    """
     is_one_of_many = bool(atoms_of(tile.offset)) or any(tile.strides[axis] != 0 for axis in loops.outer_axes)
     is_long = highest(loops.extent) * tile.dtype.bytes >= _SHORTEST_ROW_BYTES
     return tile.buffer in loops.printer.reduced and loops.stride(tile) == 1 and is_one_of_many and is_long

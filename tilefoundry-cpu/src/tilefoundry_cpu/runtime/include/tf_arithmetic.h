@@ -30,8 +30,10 @@ TF_INLINE vf32 tf_shift_f32(vf32 x, vf32 fill, int distance) {
   return tf_select_f32(tf_first_lanes(distance), fill, (vf32){TF_LANE_LIST(TF_ROTATED)});
 }
 
+#ifndef TF_HAS_MASKED_EXTREMES
 TF_INLINE vf32 tf_max_f32(vf32 a, vf32 b) { return (vf32)((vi32)tf_upper(b, a) | (b != b)); }
 TF_INLINE vf32 tf_min_f32(vf32 a, vf32 b) { return (vf32)((vi32)tf_lower(b, a) | (b != b)); }
+#endif
 TF_INLINE vd tf_max_vd(vd a, vd b) { return tf_select_vd((vl)((b > a) | (b != b)), b, a); }
 TF_INLINE vd tf_min_vd(vd a, vd b) { return tf_select_vd((vl)((b < a) | (b != b)), b, a); }
 TF_PAIR_BY_HALVES(max) TF_PAIR_BY_HALVES(min)

@@ -40,6 +40,9 @@ TF_INLINE vd tf_sqrt_vd(vd x) { return _mm512_sqrt_pd(x); }
 TF_INLINE vf32 tf_select_f32(vi32 mask, vf32 a, vf32 b) { return (vf32)((mask & (vi32)a) | (~mask & (vi32)b)); }
 TF_INLINE vf32 tf_upper(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
 TF_INLINE vf32 tf_lower(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
+#define TF_HAS_MASKED_EXTREMES
+TF_INLINE vf32 tf_max_f32(vf32 a, vf32 b) { return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a); }
+TF_INLINE vf32 tf_min_f32(vf32 a, vf32 b) { return _mm512_mask_min_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a); }
 TF_INLINE vf32 tf_sqrt_f32(vf32 x) { return _mm512_sqrt_ps(x); }
 TF_INLINE vf32 tf_floor_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)); }
 TF_INLINE vf32 tf_ceil_f32(vf32 x) { return _mm512_roundscale_ps(x, (_MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC)); }
