@@ -1,12 +1,15 @@
 """What this machine can do at best, as the CPU backend measures it."""
 
 import os
+import statistics
 import tempfile
+from collections.abc import Callable, Mapping
 from functools import cache
 from unittest import mock
 
+from benchmarks.harness import race
 from tilefoundry.target import CpuTarget
-from tilefoundry_cpu.rates import rates_of
+from tilefoundry_cpu.rates import probes_of, rates_of
 
 
 @cache
@@ -19,6 +22,19 @@ def _rates() -> dict[str, float]:
 def peak(dtype: str) -> float:
     """In flop/s. Without an instruction for bf16, it is multiplied as f32."""
     return _rates().get(f"rate.{dtype}", _rates()["rate.f32"])
+
+
+@cache
+def _probes() -> dict[str, Callable[[], float]]:
+    return dict(probes_of(CpuTarget()))
+
+
+def race_with_peak(contenders: Mapping[str, Callable[[], object]], dtype: str) -> tuple[dict[str, float], float]:
+    """`race`, and the median flop/s of bare multiply-adds that take turns with the rest, and so meet the same noise."""
+    probe, rates = _probes().get(f"rate.{dtype}", _probes()["rate.f32"]), []
+    seconds = race({**contenders, "peak": lambda: rates.append(probe())})
+    del seconds["peak"]
+    return seconds, statistics.median(rates)
 
 
 def bandwidth() -> float:

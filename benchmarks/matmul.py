@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 
 import tilefoundry
-from benchmarks import limits
-from benchmarks.harness import OURS, race, report, summarize
+from benchmarks.harness import OURS, report, summarize
+from benchmarks.limits import race_with_peak
 from benchmarks.peers import onnx_runtime
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.evaluator import to_torch_dtype
@@ -49,7 +49,7 @@ SHAPES = (
 PREPACKED = (SHAPES[2], SHAPES[4], SHAPES[9], SHAPES[15], SHAPES[19])
 
 
-def measure(shape: Shape, dtype: str, *, prepacked: bool = False) -> dict[str, float]:
+def measure(shape: Shape, dtype: str, *, prepacked: bool = False) -> tuple[dict[str, float], float]:
     flips = {name: -1 if shape.transposed == name else 1 for name in "AB"}
     sizes = (shape.m, shape.k)[:: flips["A"]], (shape.k, shape.n)[:: flips["B"]]
     a, b = (torch.randn(shape.batch + each).to(to_torch_dtype(dtype)) for each in sizes)
@@ -65,13 +65,13 @@ def measure(shape: Shape, dtype: str, *, prepacked: bool = False) -> dict[str, f
     expected = left.float() @ right.float()
     assert (kernel(*args) - expected).norm() < {"f32": 1e-5, "bf16": 5e-3}[dtype] * expected.norm()
     if dtype == "bf16":  # which only torch has
-        return race({OURS: lambda: kernel(*args), "torch": lambda: left @ right})
+        return race_with_peak({OURS: lambda: kernel(*args), "torch": lambda: left @ right}, dtype)
     x, y, arrays = left.numpy(), right.numpy(), [each.numpy() for each in args]
     operands = dict(zip("ab", arrays, strict=False)), {"b": b.numpy()} if prepacked else {}
     transposes = {f"trans{shape.transposed}": 1} if shape.transposed else {}
     peers = {} if prepacked else {"numpy": lambda: x @ y, "torch": lambda: left @ right}
     peers["onnxruntime"] = onnx_runtime("Gemm" if transposes else "MatMul", *operands, **transposes)
-    return race({OURS: lambda: kernel(*arrays), **peers})
+    return race_with_peak({OURS: lambda: kernel(*arrays), **peers}, dtype)
 
 
 def run() -> None:
@@ -80,6 +80,7 @@ def run() -> None:
         ratios = []
         for shape in PREPACKED if prepacked else SHAPES:
             flops = 2 * math.prod(shape.batch) * shape.m * shape.n * shape.k
-            seconds, least = measure(shape, dtype, prepacked=prepacked), flops / limits.peak(dtype)
+            seconds, peak = measure(shape, dtype, prepacked=prepacked)
+            least = flops / peak
             ratios.append(report(str(shape), seconds, 0.95, lambda s, flops=flops: f"{flops / s / 1e9:.1f}", least))
         summarize(ratios, 1.1)

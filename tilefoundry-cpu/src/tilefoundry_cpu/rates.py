@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from tilefoundry.codegen import Linkable
@@ -42,14 +43,25 @@ def rates_of(target: CpuTarget) -> dict[str, float]:
         }
     if target.why_not_runnable():
         return {}
-    source = (RUNTIME / "probe.c").read_text(encoding="utf-8")
-    key = ["rates", platform.node(), model_name(), device.digest, target.isa, target.cores, source]
-    return dict(json.loads(cached(key, lambda: json.dumps(_measure(target, source)).encode())))
+    key = ["rates", platform.node(), model_name(), device.digest, target.isa, target.cores, _source()]
+    return dict(json.loads(cached(key, lambda: json.dumps(_measure(target)).encode())))
 
 
-def _measure(target: CpuTarget, source: str) -> dict[str, float]:
+def _source() -> str:
+    return (RUNTIME / "probe.c").read_text(encoding="utf-8")
+
+
+def _measure(target: CpuTarget) -> dict[str, float]:
     progress.report("measuring this machine's rates")
-    text = f"{prelude(target)}\n#define TF_REGISTERS {target.architecture['vector.registers']}\n{source}"
+    probes, rates = probes_of(target), dict[str, float]()
+    for path, probe in probes * _TRIES:  # in turns, so that each meets a quiet moment
+        rates[path] = max(rates.get(path, 0), probe())
+    return rates
+
+
+def probes_of(target: CpuTarget) -> list[tuple[str, Callable[[], float]]]:
+    """Functions that each measure a rate of the host once, with its path. A bandwidth has two: to read and to copy."""
+    text = f"{prelude(target)}\n#define TF_REGISTERS {target.architecture['vector.registers']}\n{_source()}"
     ffi, cores = foreign_interface(_DECLARATIONS), target.cores
     library = load_library(
         ffi, find_compiler().shared_library(Linkable(text, runtime_headers()), compiler_flags(target))
@@ -61,28 +73,22 @@ def _measure(target: CpuTarget, source: str) -> dict[str, float]:
     for array in arrays:
         array[...] = 0  # or every page would be the system's one page of zeros
     dtypes = ("f32", "f64", *["bf16"] * target.architecture["isa.bf16_dot"])
-    probes: list[tuple[str, Any, tuple[int, ...]]] = [
-        (f"rate.{dtype}", getattr(library, f"multiply_{dtype}"), (_TRIPS,)) for dtype in dtypes
-    ]
+    calls: list[tuple[str, str, tuple[int, ...]]] = [(f"rate.{each}", f"multiply_{each}", (_TRIPS,)) for each in dtypes]
     for level, size in sizes.items():
         times = 1 if level == "memory" else _MOVED // size
-        probes += [(f"{level}.bandwidth", each, (times, size)) for each in (library.read_bytes, library.copy_bytes)]
-    memories, rates = [ffi.from_buffer(array) for array in arrays], dict[str, float]()
-    with ThreadPoolExecutor(cores) as pool:
-        for path, function, arguments in probes * _TRIES:  # in turns, so that each meets a quiet moment
-            rates[path] = max(rates.get(path, 0), _rate(pool, memories, function, arguments))
-    return rates
+        calls += [(f"{level}.bandwidth", name, (times, size)) for name in ("read_bytes", "copy_bytes")]
+    memories = [ffi.from_buffer(array) for array in arrays]
+    return [(path, partial(_rate, library, name, memories, arguments)) for path, name, arguments in calls]
 
 
-def _rate(
-    pool: ThreadPoolExecutor, memories: list[Any], function: Callable[..., int], arguments: tuple[int, ...]
-) -> float:
-    """Of all the threads at once, in what the function counts for each second."""
-    together = threading.Barrier(len(memories))
+def _rate(library: Any, name: str, memories: list[Any], arguments: tuple[int, ...]) -> float:
+    """Of a thread for each memory, all at once, in what the library's function counts for each second."""
+    together, function = threading.Barrier(len(memories)), getattr(library, name)
 
     def timed(memory: Any) -> tuple[float, int, float]:
         together.wait()
         return time.perf_counter(), function(memory, *arguments), time.perf_counter()
 
-    starts, counts, ends = zip(*pool.map(timed, memories), strict=True)
+    with ThreadPoolExecutor(len(memories)) as pool:
+        starts, counts, ends = zip(*pool.map(timed, memories), strict=True)
     return float(sum(counts) / (max(ends) - min(starts)))
