@@ -57,13 +57,36 @@ def test_only_the_narrow_form_of_a_quantised_weight_is_kept():
     assert sorted(kept) == [("f16", 128 * 3), ("i8", 128 * 96)]
 
 
-def test_a_row_fetches_the_next_only_while_memory_would_idle():
+def test_a_row_fetches_ahead_only_while_memory_would_idle():
     def fetches(body, shape):
         return tilefoundry.lower(program(body, shape), target="cpu").source.count("__builtin_prefetch")
 
     assert fetches(lambda x: tf.softmax(x, -1), (64, 1024)) == 1
     assert fetches(lambda x: tf.softmax(x, -1), (1, 1024)) == 0
-    assert fetches(lambda x: x - tf.reduce(x, 1, True, "max"), (64, 1024)) == 0
+    assert fetches(lambda x: x - tf.reduce(x, 1, True, "max"), (64, 1024)) == 1
+    assert fetches(lambda x: x - 1, (64, 1024)) == 0
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_a_transposed_left_operand_of_many_columns_is_turned_once(target, dtype):
+    def product(a, b, bias):
+        return tf.transpose(a, (0, 2, 1)) @ b + bias
+
+    specs = ((2, 75, N), dtype), ((2, 75, 333), dtype), ((333,), dtype)
+    kernel = check(target, product, *specs, sizes=ROWS)
+    assert "turned" in kernel.source
+
+
+def test_the_columns_of_a_wide_matrix_are_summed_in_fewer_parts():
+    assert "parts=16" in regions("cpu", lambda x: tf.reduce(x, 0, False, "sum"), (1000, 1100))
+    check("cpu", lambda x: tf.reduce(x, 0, False, "sum"), (1000, 1100))
+
+
+def test_bf16_results_keep_their_subnormals_in_either_vector_of_two(target):
+    x = np.ones((3, 100), np.float32)
+    x[0, 1], x[1, 17], x[2, 99] = 1e-39, -3e-40, 5e-39
+    doubled = tilefoundry.compile(program(lambda x: tf.cast(x * 2, "bf16"), (3, 100)), target=target)(x)
+    np.testing.assert_array_equal(doubled.view(np.uint16), (x * 2).astype(doubled.dtype).view(np.uint16))
 
 
 def test_bf16_attention_uses_the_dot_product_where_there_is_one(target):

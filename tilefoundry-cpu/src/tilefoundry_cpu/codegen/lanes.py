@@ -31,6 +31,7 @@ class LaneLoops:
         self.lane_axis = min(reversed(axes), key=self._cost, default=None)
         self.extent = 1 if self.lane_axis is None else dst.shape[self.lane_axis]
         self.outer_axes = [axis for axis in range(len(dst.shape)) if axis != self.lane_axis]
+        self.copies = 1  # of the body, in the loop that `sweep` is writing
         self._indices: dict[int, Dim] = {}
         self._invariant: dict[int, str] = {}
 
@@ -69,6 +70,7 @@ class LaneLoops:
         self._invariant = self.inputs(0, None, only_invariant=True) if hoists else {}
         done: Dim = 0
         for copies in sorted({unroll, 1}, reverse=True):
+            self.copies = copies
             end = extent // (copies * lanes) * (copies * lanes)
             if end != done:
                 index = Axis(printer.fresh_name("l"), extent)
@@ -105,6 +107,9 @@ class LaneLoops:
         self.printer.line(
             f"tf_store{suffix}_{self._format(self.dst)}({self._address(self.dst, first)}, {value}{arguments});"
         )
+
+    def store_two(self, values: Sequence[str], first: Dim) -> None:
+        self.printer.line(f"tf_store_two_{self.dst.dtype}({self._address(self.dst, first)}, {', '.join(values)});")
 
     def prefetch(self, tile: Tile, first: Dim, *, to_write: bool = False) -> None:
         self.printer.line(f"__builtin_prefetch({self._address(tile, first)}, {'1, 3' if to_write else '0, 2'});")

@@ -21,15 +21,14 @@ from tilefoundry.planning import (
     TileFacts,
 )
 from tilefoundry.planning.family import typical
-from tilefoundry.planning.general.blocking import is_contiguous
 from tilefoundry.planning.general.contraction import depth_period
 from tilefoundry.planning.general.split_depth import lower_gemm, with_split_depth
 from tilefoundry.planning.lowering import Lowering
-from tilefoundry.planning.tiling import strided
 from tilefoundry.target import Target
 from tilefoundry_cpu.facts import SimdFacts
 from tilefoundry_cpu.kernels.gemm_cost import gemm_metrics
-from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, is_quantized, lies_in_rows, panel_dtype, stored_load
+from tilefoundry_cpu.kernels.panels import PanelGemm, can_prepack, is_quantized, lies_in_rows, panel_dtype
+from tilefoundry_cpu.kernels.turning import as_turned, is_turned_first, runs_down, turn, with_turning
 from tilefoundry_cpu.tile.fma import tile_vectors
 
 MANY_ROWS = 128  # from which blocks of rows, and not only of columns, are worth sharing out
@@ -61,15 +60,13 @@ class PackedGemm(KernelFamily):
             plans = (GemmPlan(geometry, kernel) for geometry in geometries(region, kernel, sizes, simd, facts.units))
             return [Candidate(self, plan, gemm_metrics(region, plan, sizes.typical, simd, facts)) for plan in plans]
 
+        own = as_turned(region) if is_turned_first(region) else region
         # Splitting the depth of a weight would need it packed a second way.
-        return (
-            candidates(region)
-            if kernel.rhs == "prepacked"
-            else list(with_split_depth(region, facts, sizes, candidates))
-        )
+        found = candidates(own) if kernel.rhs == "prepacked" else with_split_depth(own, facts, sizes, candidates)
+        return [each if own is region else with_turning(each, region, facts) for each in found]
 
     def lower(self, region: ContractionRegion, plan: GemmPlan | ParallelReductionPlan, lowering: Lowering) -> None:
-        lower_gemm(region, plan, lowering, PanelGemm)
+        lower_gemm(turn(region, lowering) if is_turned_first(region) else region, plan, lowering, PanelGemm)
 
 
 def geometries(
@@ -81,7 +78,7 @@ def geometries(
         for block_k in _depths(region, kernel, strip, simd)
         for block_n in _widths(region, kernel, strip, block_k, simd)
     ]
-    if _runs_down(region) and sizes.highest >= (tall := math.lcm(simd.tile_rows, simd.lanes)):
+    if runs_down(region) and sizes.highest >= (tall := math.lcm(simd.tile_rows, simd.lanes)):
         strip = tall  # whole squares are turned at a time, and whole cache lines read
     return [GemmGeometry(block_m, *block, strip) for block_m in _heights(sizes, strip, units) for block in blocks]
 
@@ -124,12 +121,6 @@ def _heights(sizes: SizeRange, strip: int, units: int) -> list[int]:
         return [sizes.highest]
     shares = (min(_TALLEST_BLOCK, -(-sizes.typical // parts)) for parts in (1, 2, 3, 4, 8, units))
     return sorted({_even_block(sizes.typical, most, strip) for most in shares})
-
-
-def _runs_down(region: ContractionRegion) -> bool:
-    """Whether the left operand is stored transposed."""
-    load = stored_load(region.lhs)
-    return bool(load and is_contiguous(load, region.rows) and strided(load.offset, (region.rows, region.depth)))
 
 
 def _even_block(extent: int, most: int, step: int) -> int:

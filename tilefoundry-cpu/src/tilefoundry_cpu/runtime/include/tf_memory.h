@@ -65,6 +65,17 @@ TF_ACCESS(i8, int8_t, vi8, vi32, tf_from_i8, tf_to_i8, bytes, vu8)
 TF_ACCESS(u8, uint8_t, vu8, vi32, tf_from_u8, tf_to_u8, bytes, vu8)
 TF_ACCESS(bool, uint8_t, vu8, vi32, tf_from_mask, tf_to_mask, bytes, vu8)
 
+/* Two vectors, one after the other. */
+TF_INLINE void tf_store_two_bf16(uint16_t *address, vf32 first, vf32 second) {
+#if defined(TF_ISA_AVX512_BF16) && defined(__AVX512BF16__)
+  if (__builtin_expect(_kortestz_mask16_u8(_mm512_fpclass_ps_mask(first, 0x20), _mm512_fpclass_ps_mask(second, 0x20)), 1)) {
+    tf_store_i32((int32_t *)address, (vi32)_mm512_cvtne2ps_pbh(second, first)); /* with no subnormal, as in tf_to_bf16 */
+    return;
+  }
+#endif
+  tf_store_bf16(address, first), tf_store_bf16(address + TF_LANES, second);
+}
+
 /* Every cache line that so many bytes touch, however they are aligned. */
 TF_INLINE void tf_prefetch(const void *address, int bytes) {
   _Pragma("GCC unroll 8") for (int at = 0; at <= bytes; at += 64) __builtin_prefetch((const char *)address + at);
