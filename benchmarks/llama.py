@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def run() -> None:
 
     checkpoint = Checkpoint(DEFAULT_MODEL)
     config, prompt = checkpoint.config, np.random.default_rng(0).integers(100, 10_000, PREFILL).tolist()
-    text = checkpoint.tokenizer().encode((EXAMPLE.parents[1] / "docs" / "language.md").read_text()).ids[:SCORED]
+    text = checkpoint.tokenizer().encode(topics["specialnames"]).ids[:SCORED]
     attending = 2 * (config.heads + config.kv_heads) * config.head_size
     layers, head = config.layers * config.hidden * (attending + 3 * config.inner), config.vocabulary * config.hidden
     for name, kind, width, aims in (("bf16", "BF16", 2, (1.15, 1.5)), ("int8", "Q8_0", 34 / 32, (1.0, None))):

@@ -51,6 +51,7 @@ def procedure(body):
         ),
         ("for j in T.parallel(4): break", "cannot be left early"),
         ("k = 0\n    for j in range(2): k += 1\n    assert k == 0", "'k' changes while it does"),
+        ("for j in range(4): assert j < 2", "depends on what it computes"),
         ("for j in T.parallel(4, mseh=None): pass", "a parallel loop is written"),
         ("axpy(x, w, 2)", "axpy refuses this use: the shapes differ"),
         ("launch(negate, x, grid=2)", "negate: x is"),

@@ -98,3 +98,15 @@ def test_bf16_attention_uses_the_dot_product_where_there_is_one(target):
     sizes = [{N: n, M: m} for n, m in ((5, 7), (1, 3), (199, 301), (97, 96), (9, 0), (33, 1))]
     check(target, attend, *specs, sizes=sizes)
     assert ("paired_attention" in regions(target, attend, *specs)) == target.architecture["isa.bf16_dot"]
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_a_short_row_is_ranked_as_a_long_one_is(target, largest):
+    values = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 1e-40, 2], np.float32)
+    for length, places in ((3, 3), (61, 4), (130, 8), (1024, 1), (1025, 4)):
+        random = np.random.default_rng(length)
+        x = random.choice(values, (40, length), p=[0.004] * 4 + [0.164] * 6)
+        x[20:] += random.integers(-length, length, (20, length))  # with few ties
+        x[0], x[1] = np.nan, -np.inf
+        function = program(lambda x, places=places: tf.topk(x, places, largest=largest)[1], x.shape)
+        np.testing.assert_array_equal(tilefoundry.compile(function, target=target)(x), function(x))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tilefoundry.cli.console import abridged, json_option, print_json
-from tilefoundry.package import CompiledPackage, Interface, extract_package, read_package
+from tilefoundry.package import CompiledPackage, Interface, TensorRole, extract_package, read_package
 from tilefoundry.utils.units import in_bytes
 
 
@@ -69,5 +69,6 @@ def summary_text(summary: dict[str, Any]) -> str:
 
 
 def _spelled(interface: Interface) -> str:
-    shown = ", ".join(abridged([f"{each.name}: {each.type}" for each in interface.passed]))
+    params = (f"{each.name}: {'Const' * (each.role is TensorRole.WEIGHT)}{each.type}" for each in interface.passed)
+    shown = ", ".join(abridged(list(params)))
     return f"({shown})" + ("" if interface.is_procedure else f" -> {interface.result}")

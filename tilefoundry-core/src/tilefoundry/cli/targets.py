@@ -124,7 +124,7 @@ def _print_details(report: dict[str, Any]) -> None:
             value = ", ".join(fact["value"]) or "none" if isinstance(fact["value"], list | tuple) else fact["value"]
             unit = "" if fact["unit"] in ("name", "flag", "count") else f" {fact['unit']}"
             evidence = f"{value}{unit}  ({fact['origin']}: {fact['source'] or fact['conditions']})"
-            click.echo(f"  {path:<20}{'unavailable' if value is None else evidence}")
+            click.echo(f"  {path:<19} {'unavailable' if value is None else evidence}")
     click.echo(
         "\n  ".join(
             ["instructions", *(f"{name}({', '.join(operands)})" for name, operands in report["instructions"].items())]

@@ -42,7 +42,8 @@ from tilefoundry.ir.hir.trace import tracing, unwrap
 from tilefoundry.ir.hir.traced import Traced
 from tilefoundry.ir.structured import StructuredForm, axes_over, indices_of, literal, position
 from tilefoundry.ir.structured.form import linearize, row_major, transform
-from tilefoundry.ir.structured.scalar import Checked, Load, Loaded
+from tilefoundry.ir.structured.reads import looks_up
+from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.dim import (
     Axis,
@@ -221,7 +222,7 @@ class _Translator:
         if not isinstance(stop, Expr):
             return substitute(stop, sizes), None
         index = values[stop].index(())
-        if not any(isinstance(atom, Loaded | Checked) for atom in atoms_of(index)):
+        if not looks_up(index):
             return index, None
         name = Symbol(f"count{len(self.nodes.loops)}", *map(int, DType.i64.limits))
         return name, Count(values[stop], name)

@@ -16,7 +16,7 @@ from tilefoundry.ir.core.expr import Var
 from tilefoundry.ir.hir.signature import solve_sizes
 from tilefoundry.ir.types import limits
 from tilefoundry.ir.types.checks import SizeCheck, require
-from tilefoundry.ir.types.dim import Dim, dim_vars
+from tilefoundry.ir.types.dim import Dim, DimVar, atoms_of, dim_vars
 from tilefoundry.ir.types.shard import Mesh
 from tilefoundry.parser.annotation import Annotation
 from tilefoundry.parser.scope import Scope, compares_sizes
@@ -165,7 +165,7 @@ class StatementParser(abc.ABC):
                 if compares_sizes(sides):
                     message = str(self.scope.run(node.msg)) if node.msg else "the assertion fails"
                     for op, left, right in zip(test.ops, sides, sides[1:], strict=False):
-                        require(SizeCheck(*_ORDERS[type(op)](left, right), isinstance(op, ast.Eq), message))
+                        _require_at_call(SizeCheck(*_ORDERS[type(op)](left, right), isinstance(op, ast.Eq), message))
                     continue
             self.scope.run(ast.copy_location(ast.Assert(test, node.msg), node))
 
@@ -182,3 +182,14 @@ class StatementParser(abc.ABC):
                 )
             if names.setdefault(var.name, var) != var:
                 raise ProgramError(f"two DimVars with different ranges are both named {var.name!r}", fix="rename one")
+
+
+def _require_at_call(check: SizeCheck) -> None:
+    """Only sizes are known at the call, so a check of anything else must be decided now."""
+    leaves = {atom for side in (check.left, check.right) for atom in atoms_of(side) if not atom.operands}
+    if check.verdict() is None and not all(isinstance(atom, DimVar) for atom in leaves):
+        raise ProgramError(
+            "an assertion is decided before the function runs, and this one depends on what it computes",
+            fix="assert only on sizes and Python values",
+        )
+    require(check)

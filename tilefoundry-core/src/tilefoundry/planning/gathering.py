@@ -7,6 +7,7 @@ import operator
 from typing import TYPE_CHECKING
 
 from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind, apply, convert, literal, position, select
+from tilefoundry.ir.structured.reads import looks_up
 from tilefoundry.ir.structured.scalar import Checked, Guard, Load, Loaded, Position
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import CheckIndex, Let
@@ -18,7 +19,6 @@ from tilefoundry.ir.types.dim import (
     Dim,
     FloorDiv,
     Symbol,
-    atoms_of,
     from_terms,
     highest,
     linear_in,
@@ -68,8 +68,7 @@ class Gatherer:
         return result
 
     def _is_plain(self, dim: Dim) -> bool:
-        looks_up = any(isinstance(atom, Loaded | Checked) for atom in atoms_of(dim))
-        return not looks_up and linear_in(dim, self._axis) is not None
+        return not looks_up(dim) and linear_in(dim, self._axis) is not None
 
     def _index(self, dim: Dim, mask: Scalar | None) -> Scalar:
         plain = from_terms(term for term in terms_of(dim) if self._is_plain(from_terms([term])))

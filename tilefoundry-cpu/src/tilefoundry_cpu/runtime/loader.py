@@ -12,7 +12,7 @@ from typing import Any
 from tilefoundry.codegen import Linked
 from tilefoundry.ir.types.dim import evaluate_dim
 from tilefoundry.ir.types.storage import StorageKind
-from tilefoundry.runtime import ClockKind, HostFunction, Invocation, Memory
+from tilefoundry.runtime import ClockKind, HostFunction, Invocation, Memory, out_of_range
 from tilefoundry.runtime.native import foreign_interface, load_library
 from tilefoundry.utils.arrays import Array, aligned_bytes
 from tilefoundry.utils.errors import IndexRangeError, TargetError, TileFoundryError
@@ -98,7 +98,7 @@ class _Workspace:
     def take_error(self) -> IndexRangeError:
         call = self.call
         what, call.failure = _ffi().string(call.failure).decode(), _ffi().NULL
-        return IndexRangeError(f"{what} {call.index} is out of range: there are {max(call.extent, 0)} positions")
+        return out_of_range(what, call.index, call.extent)
 
 
 class _Entry:

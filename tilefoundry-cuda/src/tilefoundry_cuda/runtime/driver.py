@@ -90,7 +90,8 @@ def gpu_models() -> tuple[GpuModel, ...]:
     found = _FORKED if _is_forked else _survey()
     if isinstance(found, str):
         raise TargetError(
-            f"cannot run on a GPU: {found}", fix="compile with emulate=True to run the kernels in the PTX emulator"
+            f"cannot run on a GPU: {found}",
+            fix="compile with emulate=True (or pass --emulate) to run in the PTX emulator",
         )
     return found
 

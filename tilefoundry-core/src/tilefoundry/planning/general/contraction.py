@@ -16,6 +16,7 @@ from tilefoundry.ir.tir.stmts import AllocationRequirements
 from tilefoundry.ir.tir.tile_stmts import Mma
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis, Dim, FloorDiv, bounds_of, ceildiv, highest, maximum, minimum, product, total
+from tilefoundry.planning.factors import most_factors
 from tilefoundry.planning.facts import TileFacts
 from tilefoundry.planning.family import Candidate, KernelFamily, SizeRange, typical
 from tilefoundry.planning.general.blocking import is_contiguous
@@ -72,7 +73,7 @@ def gemm_tasks(region: ContractionRegion, geometry: GemmGeometry, rows: int) -> 
 
 def gemm_scratch(region: ContractionRegion, plan: GemmPlan, facts: TileFacts) -> list[AllocationRequirements]:
     """The most that a task of BlockedGemm allocates: its sums, a strip of the left operand, blocks of the right."""
-    geometry, factors = plan.geometry, max(len(each.rhs) for each in region.products)
+    geometry, factors = plan.geometry, most_factors(region)
     sizes = [_summed_rows(region, geometry) * geometry.block_n] * factors + [geometry.strip_m * geometry.block_k]
     if plan.kernel.rhs == "packed" or facts.staged_tile:
         sizes += [geometry.block_k * geometry.block_n] * factors

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from tilefoundry.fusion.axes import merge_axes, split_axes
 from tilefoundry.ir.structured import Combiner, Scalar
 from tilefoundry.ir.structured.access import dims_in, substituted
+from tilefoundry.ir.structured.reads import looks_up
 from tilefoundry.ir.structured.scalar import (
     Checked,
     Guard,
@@ -86,7 +87,7 @@ class Untangler:
         with builder.blocks("part", Window(0, axis.extent), _GATHERED) as window:
             lane = Axis(builder.fresh_name("lane"), window.size)
             target, body = substituted((target, body), {axis: window.start + lane})
-            if self._combiner and any(isinstance(atom, Loaded | Checked) for atom in atoms_of(target.offset)):
+            if self._combiner and looks_up(target.offset):
                 Gatherer(builder, lane).scatter(target, body, self._combiner)
             else:
                 self.emit([lane], target, Gatherer(builder, lane).value(body))

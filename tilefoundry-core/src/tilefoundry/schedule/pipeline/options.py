@@ -18,6 +18,8 @@ def usable_options(
     options: Sequence[Option], name: str, constraint: GemmPlanConstraint | None, size: int, level: str
 ) -> list[Option]:
     usable = [each for each in options if each.loop.fits(each.loop.shallowest)]
+    if not usable:
+        raise ScheduleError(f"no plan of {name} fits the machine", fix="use smaller tiles, or another target")
     if constraint is not None and constraint.pinned:
         geometries = [each.geometry for each in usable if each.geometry]
         usable = [each for each in usable if meets(each, constraint)]

@@ -2,7 +2,7 @@
  *
  * An entry is an element's rank as an unsigned integer, followed by its inverted position. So no two are equal, and a
  * greater one is better. A heap has the worst of the best k at its root, and a vector with nothing better is skipped.
- * When k is a large share of the row, the whole row is sorted instead.
+ * When k is a large share of the row, the whole row is sorted instead, and a short one of f32 is sieved.
  */
 #pragma once
 
@@ -42,6 +42,42 @@ TF_INLINE uint64_t tf_rank_of_f32(float x) {
   return x != x ? UINT64_MAX : tf_rank_of_bits((uint64_t)(union { float x; uint32_t bits; }){x + 0.0f}.bits << 32);
 }
 
+enum { TF_SHORT_ROW = 1024, TF_MOST_KEPT = 64 }; /* most vectors of such a row would touch the heap */
+
+/* For k up to the lanes. The k-th greatest of the lanes' maxima sieves out all but a few elements, and the place of each
+ * of those is the count of the better ones. If too many are left, it returns 0 and has written nothing. */
+static __attribute__((noinline, unused)) int tf_top_k_by_sieve(int64_t *dst, int k, const float *src, int count, int largest) {
+  int32_t ranks[TF_SHORT_ROW], kept[TF_MOST_KEPT], positions[TF_MOST_KEPT];
+  vi32 best = tf_splat_i32(INT32_MIN), above = {0};
+  for (int first = 0; first < count; first += TF_LANES) {
+    const int size = tf_min(count - first, TF_LANES);
+    const vf32 x = size == TF_LANES ? tf_load_f32(src + first) : tf_load_part_f32(src + first, size);
+    const vi32 bits = (vi32)(x + 0.0f);
+    vi32 rank = tf_select_i32(x != x, tf_splat_i32(INT32_MAX - 1), bits ^ (bits >> 31 & INT32_MAX));
+    rank = tf_select_i32(tf_first_lanes(size), largest ? rank : ~rank, tf_splat_i32(INT32_MIN));
+    tf_store_i32(ranks + first, rank), best = tf_max_i32(best, rank);
+  }
+  _Pragma("GCC unroll 16") TF_EACH_LANE above -= best[lane] > best;
+  vi32 least = tf_select_i32(above < k, best, tf_splat_i32(INT32_MAX));
+  _Pragma("GCC unroll 4") for (int step = 1; step < TF_LANES; step *= 2) least = tf_min_i32(least, tf_swap_i32(least, step));
+  int left = 0;
+  for (int first = 0; first < count; first += 64) {
+    uint64_t passes = 0;
+    for (int at = first; at < tf_min(first + 64, count); at += TF_LANES)
+      passes |= (uint64_t)tf_lane_bits(tf_load_i32(ranks + at) >= least) << (at - first);
+    if (left + __builtin_popcountll(passes) > TF_MOST_KEPT) return 0;
+    for (; passes; passes &= passes - 1, left++) kept[left] = ranks[positions[left] = first + __builtin_ctzll(passes)];
+  }
+  for (int first = 0; first < left; first += TF_LANES) {
+    const int size = tf_min(left - first, TF_LANES);
+    const vi32 own = tf_load_part_i32(kept + first, size), order = tf_ramp_i32(first, 1);
+    vi32 places = {0};
+    for (int other = 0; other < left; other++) places -= (kept[other] > own) | ((kept[other] == own) & (other < order));
+    for (int lane = 0; lane < size; lane++) *(places[lane] < k ? dst + places[lane] : &(int64_t){0}) = positions[first + lane];
+  }
+  return 1;
+}
+
 /* `memory` has room for `room` entries. It sorts if that is enough for two copies of the row. */
 #define TF_ENTRY(name, at) ((tf_entry)(tf_rank_of_##name(src[at]) ^ flip) << 64 | ~(uint64_t)(at))
 #define TF_TOP_K(name, element)                                                                                 \
@@ -58,6 +94,8 @@ TF_INLINE uint64_t tf_rank_of_f32(float x) {
       while (k--) dst[k] = ~(uint64_t)heap[k];                                                                  \
       return;                                                                                                   \
     }                                                                                                           \
+    const int is_short = __builtin_types_compatible_p(element, float) && count <= TF_SHORT_ROW && k <= TF_LANES; \
+    if (is_short && tf_top_k_by_sieve(dst, k, (const float *)src, count, largest)) return;                      \
     for (int64_t at = k - 1; at >= 0; at--) tf_sift(heap, at, k, TF_ENTRY(name, at));                           \
     v##name worst = tf_splat_##name(src[~(uint64_t)heap[0]]);                                                   \
     for (int64_t first = k; first < count; first += TF_LANES) {                                                 \
