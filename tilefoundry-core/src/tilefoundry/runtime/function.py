@@ -78,9 +78,11 @@ class CompiledFunction(Profiled):
         else:
             frame = self._host_frames.get(tuple(key))
             if frame is not None and out is None and not named:
-                results = [allocate(shape, dtype) for allocate, shape, dtype in frame.results]
-                frame.invocations[()]([*args, *results])
-                return results[0] if self._is_single else nest_like(self._result, results)
+                views = [*args]
+                for allocate, shape, dtype in frame.results:
+                    views.append(allocate(shape, dtype))
+                frame.invocations[()](views)
+                return views[-1] if self._is_single else nest_like(self._result, views[len(args) :])
         if out is None and not named and self._host_frames and (arrays := plain_arrays(args)):
             result = self(*arrays)
             if self._is_single:

@@ -125,7 +125,7 @@ class _Entry:
                 workspace = _Workspace(self._pool, self._table, self._threads)
             if arena > workspace.arena or scratch > workspace.scratch:
                 workspace.grow(arena, scratch)
-            buffers, call = [from_buffer(array) for array in arrays], workspace.call
+            buffers, call = [*map(from_buffer, arrays)], workspace.call
             failed = timed(function, buffers, scalars, call) if timed else function(buffers, scalars, call)
             error = workspace.take_error() if failed else None
             idle.append(workspace)
