@@ -161,3 +161,5 @@ def test_the_stamp_follows_a_packages_files(tmp_path, monkeypatch):
     source.write_text("x = 1")
     assert None not in (before, stamp(("stamped",)))
     assert stamp(("stamped",)) != before
+    monkeypatch.setattr(reuse, "_IMPORTED_FILE", -1)
+    assert stamp(("stamped",)) is None

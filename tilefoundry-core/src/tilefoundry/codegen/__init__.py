@@ -7,7 +7,7 @@ from tilefoundry.codegen.scalar_statements import SCALAR_EMITTERS, SCALAR_FLAGS,
 from tilefoundry.codegen.scalar_values import C_TYPES
 from tilefoundry.codegen.toolchain import CCompiler, find_compiler
 from tilefoundry.ir.tir.procedure import IntrinsicCall, Parallel
-from tilefoundry.ir.tir.verify import declared_by, names_in, written_by
+from tilefoundry.ir.tir.uses import declared_by, names_in, written_by
 from tilefoundry.ir.visitor import tiles_of, walk_stmts
 from tilefoundry.utils.errors import CompileError, IndexRangeError
 

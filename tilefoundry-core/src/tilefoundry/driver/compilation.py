@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -74,20 +74,11 @@ class Compilation:
     def codes(self, function: ModuleFunction) -> list[UnlinkedCode]:
         """Each version's records, at the function's first sizes."""
         if (key := self._key(function)) not in self._codes:
-            self._codes[key] = self.codes_at(function, self._first_sizes(function))
+            self._codes[key] = self._recorded(function, self._first_sizes(function), partial(self.units, function))
         return self._codes[key]
 
     def codes_at(self, function: ModuleFunction, sizes: Mapping[DimVar, int]) -> list[UnlinkedCode]:
-        target, own = self._checked_target(function), function.function
-
-        def lower() -> list[UnlinkedCode]:
-            units = self.units(function) if sizes == self._first_sizes(function) else self._units_at(function, sizes)
-            return [record(each, target) for each in units]
-
-        with collecting_rarely():
-            if self.plans or self._lowerer(function).is_customized or not isinstance(own, Function):
-                return lower()
-            return reused(own, target, sizes, has_bound_weights(function), lower)
+        return self._recorded(function, sizes, partial(self._units_at, function, sizes))
 
     def distributed(self, function: ModuleFunction) -> Distributed | None:
         """None unless a plan gives each unit a program of its own."""
@@ -106,6 +97,19 @@ class Compilation:
             lower = partial(lowerer.stages, plan.target, sizes)
             self._spread[key] = Distributed(plan, function, sizes, lower, lowerer.is_profiled)
         return self._spread[key]
+
+    def _recorded(
+        self, function: ModuleFunction, sizes: Mapping[DimVar, int], units: Callable[[], list[LoweredUnit]]
+    ) -> list[UnlinkedCode]:
+        target, own = self._checked_target(function), function.function
+
+        def lower() -> list[UnlinkedCode]:
+            return [record(each, target) for each in units()]
+
+        with collecting_rarely():
+            if self.plans or self._lowerer(function).is_customized or not isinstance(own, Function):
+                return lower()
+            return reused(own, target, sizes, has_bound_weights(function), lower)
 
     def _units_at(self, function: ModuleFunction, sizes: Mapping[DimVar, int]) -> list[LoweredUnit]:
         return self._lowerer(function).versions(self._checked_target(function), sizes)

@@ -11,7 +11,7 @@ from tilefoundry.fusion.checkpoints import Watched
 from tilefoundry.ir.core.expr import Call
 from tilefoundry.ir.core.module import ModuleFunction
 from tilefoundry.ir.hir.function import Function
-from tilefoundry.ir.tir.verify import written_by
+from tilefoundry.ir.tir.uses import written_by
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.ir.types.tensor import TensorType, Type, tensor_leaves, unplaced
 from tilefoundry.package import Checkpoint, CompiledTensor, Interface, SourceLine, TensorRole

@@ -31,6 +31,7 @@ from tilefoundry.utils.errors import CompileError
 
 _FEWEST_OPS = 200  # a smaller function is lowered in about the time that its plugins take to import
 _IMPORTED_NS = time.time_ns()
+_IMPORTED_FILE = os.stat(__file__).st_ino if os.path.exists(__file__) else None  # an installer may keep files' times
 
 
 def reused(
@@ -71,9 +72,10 @@ def _stamp(packages: tuple[str, ...]) -> str | None:
         return None
     try:
         files = sorted((entry.path, entry.stat()) for own in folders for folder in own for entry in _files_in(folder))
+        is_reinstalled = os.stat(__file__).st_ino != _IMPORTED_FILE
     except OSError:
         return None
-    if any(status.st_ctime_ns >= _IMPORTED_NS for _, status in files):
+    if is_reinstalled or any(status.st_mtime_ns >= _IMPORTED_NS for _, status in files):
         return None
     return fingerprint([f"{path} {status.st_size} {status.st_mtime_ns}" for path, status in files])
 

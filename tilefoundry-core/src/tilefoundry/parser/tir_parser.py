@@ -14,7 +14,7 @@ from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.prim_function import PrimFunction
 from tilefoundry.ir.tir.procedure import PROGRAM_IDS, Procedure
 from tilefoundry.ir.tir.stmts import Break, Continue, For, If, Sequential, Stmt, While
-from tilefoundry.ir.tir.verify import names_in
+from tilefoundry.ir.tir.uses import names_in
 from tilefoundry.ir.types.checks import SizeCheck, collecting_checks
 from tilefoundry.ir.types.dim import LARGEST_SIZE, Axis, Dim, DimVar, dim_vars, is_nonnegative, minimum
 from tilefoundry.ir.types.shard import Layout, Mesh

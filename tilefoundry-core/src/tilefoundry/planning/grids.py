@@ -12,10 +12,10 @@ import attrs
 from tilefoundry.fusion.regions import AttentionRegion, ContractionRegion, MapRegion, Region, parallel_axes
 from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.tir.memory import Buffer
-from tilefoundry.ir.types.dim import Axis, highest, product, total
+from tilefoundry.ir.types.dim import Axis, highest
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning.family import Candidate, KernelFamily, Refusal, SizeRange, typical
-from tilefoundry.planning.general.split_depth import split_depth
+from tilefoundry.planning.general.split_depth import split_depth, sums_of
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.planner import RegionPlan, plan_region, proposals
 from tilefoundry.planning.plans import GridCut, GridPlan, OperatorPlan, ParallelReductionPlan
@@ -43,8 +43,7 @@ class _Gridded(KernelFamily):
         inner, joins = plan.inner, list[MapRegion]()
         if self.splits_depth:
             assert isinstance(inner, ParallelReductionPlan)
-            columns = total(each.columns.extent * len(each.rhs) for each in region.products)
-            size = inner.parts * columns * product(axis.extent for axis in (*region.batch, region.rows))
+            size = inner.parts * sums_of(region)
             region, joins = _in_shares(region, inner.parts, lowering.workspace("shares", region.accumulator, size))
             inner = inner.partial
         lowering.cuts = plan.cuts

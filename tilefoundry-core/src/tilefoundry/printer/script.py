@@ -13,7 +13,7 @@ from tilefoundry.ir.core.module import Module, declarations_of, is_module_tuple
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.tir.prim_function import PrimFunction, TirModule
 from tilefoundry.ir.tir.procedure import Procedure
-from tilefoundry.ir.tir.verify import declared_by
+from tilefoundry.ir.tir.uses import declared_by
 from tilefoundry.ir.types.dim import DimVar
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.plugins import current_manager

@@ -14,10 +14,9 @@ from tilefoundry.ir.structured.scalar import Load, replaced
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.types.dim import Axis, Dim, highest, product
 from tilefoundry.ir.types.storage import StorageKind
-from tilefoundry.planning import Candidate, MemoryUse, SizeRange, TileFacts
+from tilefoundry.planning import Candidate, MemoryUse, TileFacts, plan_region
 from tilefoundry.planning.family import typical
 from tilefoundry.planning.general.blocking import is_contiguous
-from tilefoundry.planning.general.map import GeneralMap
 from tilefoundry.planning.lowering import Lowering
 from tilefoundry.planning.tiling import requirements, strided
 from tilefoundry_cpu.kernels.panels import stored_load
@@ -51,10 +50,11 @@ def with_turning(candidate: Candidate, region: ContractionRegion, facts: TileFac
 
 def turn(region: ContractionRegion, lowering: Lowering) -> ContractionRegion:
     """Write the kernel that turns the left operand, and return the product that reads its result."""
-    load, family = _stored(region), GeneralMap()
+    load = _stored(region)
     turned, element = _reading(region, lowering.workspace("turned", load.dtype, product(_extents(region))))
     copy = MapRegion(_axes(region), element, load)
-    family.lower(copy, family.propose(copy, lowering.target, SizeRange(1, 1))[0].plan, lowering)
+    chosen = plan_region(copy, lowering.target).ranges[0].chosen
+    chosen.family.lower(copy, chosen.plan, lowering)
     return turned
 
 

@@ -10,7 +10,7 @@ from tilefoundry.codegen.products import Linkable
 from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.tir.prim_function import PrimFunction, TirModule
 from tilefoundry.ir.tir.procedure import Parallel
-from tilefoundry.ir.tir.verify import written_by
+from tilefoundry.ir.tir.uses import written_by
 from tilefoundry.ir.types.dim import highest
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import walk_stmts

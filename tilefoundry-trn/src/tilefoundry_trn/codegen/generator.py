@@ -10,7 +10,7 @@ from tilefoundry.codegen import Linkable
 from tilefoundry.ir.tir.memory import Buffer
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction, TirModule
 from tilefoundry.ir.tir.stmts import Allocate, Stmt
-from tilefoundry.ir.tir.verify import names_in, written_by
+from tilefoundry.ir.tir.uses import names_in, written_by
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Symbol, highest, product
 from tilefoundry.ir.visitor import walk_stmts

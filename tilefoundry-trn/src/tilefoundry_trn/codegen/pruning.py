@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from tilefoundry.ir.tir.stmts import Allocate, For, If, Let, Sequential, Stmt
-from tilefoundry.ir.tir.verify import declared_by, names_in
+from tilefoundry.ir.tir.uses import declared_by, names_in
 
 
 def pruned(stmt: Stmt, used: set[Any]) -> Stmt:

@@ -11,7 +11,7 @@ from tilefoundry.ir.structured.access import dims_in
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.prim_function import Launch
 from tilefoundry.ir.tir.stmts import Allocate, Break, CheckIndex, Continue, For, If, Let, Sequential, Stmt, While
-from tilefoundry.ir.tir.verify import declared_by
+from tilefoundry.ir.tir.uses import declared_by
 from tilefoundry.ir.types.dim import Atom, Dim, Min, atoms_of, highest
 from tilefoundry.ir.visitor import walk_stmts
 from tilefoundry.utils.errors import CompileError

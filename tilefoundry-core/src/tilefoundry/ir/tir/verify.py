@@ -5,19 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
-from tilefoundry.ir.structured.access import dims_in
 from tilefoundry.ir.structured.scalar import Apply, Input, Literal, nodes_of
-from tilefoundry.ir.tile import TensorCall
-from tilefoundry.ir.tir.memory import Buffer, Ramp, Tile
+from tilefoundry.ir.tir.memory import Ramp, Tile
 from tilefoundry.ir.tir.prim_function import Launch, PrimFunction, TirModule
-from tilefoundry.ir.tir.procedure import IntrinsicCall, Invoke, Parallel
-from tilefoundry.ir.tir.stmts import Allocate, Break, CheckIndex, Continue, For, If, Let, Sequential, Stmt, While
+from tilefoundry.ir.tir.stmts import Break, Continue, For, If, Sequential, Stmt, While
 from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Iota, Map, Mma, Reduce, Scan
-from tilefoundry.ir.types.dim import atoms_of
-from tilefoundry.ir.visitor import buffers_of, walk_stmts
-from tilefoundry.plugins import current_manager
+from tilefoundry.ir.tir.uses import declared_by, names_in
 from tilefoundry.utils.errors import InternalError
 
 
@@ -42,25 +35,6 @@ def _first_problem(stmt: Stmt, known: set[Any], in_loop: bool, kernels: Mapping[
         if problem := _first_problem(child, scope, inside, kernels):
             return problem
     return None
-
-
-def declared_by(stmt: Stmt) -> Any:
-    """The buffer or the integer that a statement names for the rest of its block, if it does."""
-    return stmt.buffer if isinstance(stmt, Allocate) else stmt.name if isinstance(stmt, Let | CheckIndex) else None
-
-
-def names_in(stmt: Stmt) -> set[Any]:
-    """The buffers and the integers that a statement itself uses."""
-    if isinstance(stmt, For | Parallel):
-        dims = [stmt.axis.extent]
-    elif isinstance(stmt, Invoke):
-        dims = dims_in((stmt.args, tuple(size for _, size in stmt.sizes), stmt.grid))
-    else:
-        parts = () if isinstance(stmt, Sequential) else attrs.astuple(stmt, recurse=False)
-        dims = dims_in(
-            tuple(part for part in parts[isinstance(stmt, Let | CheckIndex) :] if not isinstance(part, Stmt))
-        )
-    return {*buffers_of(stmt), *(atom for dim in dims for atom in atoms_of(dim) if not atom.operands)}
 
 
 def problem_with(stmt: Stmt, known: set[Any]) -> str | None:
@@ -98,22 +72,3 @@ def _misfit(launch: Launch, kernel: PrimFunction) -> str | None:
     dtypes = [[each.dtype for each in side.buffers] for side in (launch, kernel)]
     fits = dtypes[0] == dtypes[1] and len(launch.scalars) == len(kernel.scalars)
     return None if fits else f"the arguments do not fit {kernel.name}"
-
-
-def written_by(body: Stmt) -> set[Buffer]:
-    """The buffers that some statement in `body` changes."""
-    tiles: list[Any] = []
-    for stmt in walk_stmts(body):
-        match stmt:
-            case TensorCall():
-                instruction = current_manager().registry("instruction").find(stmt.name)
-                roles = [each.role for each in instruction.operands] if instruction else ["write"] * len(stmt.operands)
-                tiles += (each for each, role in zip(stmt.operands, roles, strict=True) if role != "read")
-            case Invoke(procedure=callee):
-                inner = written_by(callee.tir.body)
-                tiles += (arg for arg, buffer in zip(stmt.args, callee.tir.buffers, strict=True) if buffer in inner)
-            case IntrinsicCall():
-                tiles += (arg for number, arg in enumerate(stmt.args) if number in stmt.intrinsic.writes)
-            case _:
-                tiles += (getattr(stmt, part, None) for part in ("dst", "acc", "carry"))
-    return {tile.buffer for tile in tiles if isinstance(tile, Tile)}

@@ -13,7 +13,7 @@ from tilefoundry.ir.structured.form import delinearize, row_major
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.procedure import PROGRAM_IDS, Invoke, Parallel, Procedure
 from tilefoundry.ir.tir.stmts import Barrier, Sequential
-from tilefoundry.ir.tir.verify import written_by
+from tilefoundry.ir.tir.uses import written_by
 from tilefoundry.ir.types.checks import SizeCheck, require
 from tilefoundry.ir.types.dim import (
     LARGEST_SIZE,

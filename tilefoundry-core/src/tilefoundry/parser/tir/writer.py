@@ -12,7 +12,8 @@ from tilefoundry.ir.tir.builder import StmtBuilder
 from tilefoundry.ir.tir.memory import Buffer, Tile
 from tilefoundry.ir.tir.procedure import PROGRAM_IDS
 from tilefoundry.ir.tir.stmts import Allocate, AllocationRequirements, CheckIndex, Stmt
-from tilefoundry.ir.tir.verify import declared_by, names_in, problem_with, written_by
+from tilefoundry.ir.tir.uses import declared_by, names_in, written_by
+from tilefoundry.ir.tir.verify import problem_with
 from tilefoundry.ir.types import DType, limits
 from tilefoundry.ir.types.checks import require_equal
 from tilefoundry.ir.types.dim import Dim, DimVar, Symbol, highest, is_fixed_by_call, is_nonnegative, product

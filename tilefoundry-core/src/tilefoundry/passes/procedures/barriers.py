@@ -25,7 +25,7 @@ from tilefoundry.ir.tir.stmts import (
     While,
 )
 from tilefoundry.ir.tir.tile_stmts import Iota
-from tilefoundry.ir.tir.verify import declared_by, names_in
+from tilefoundry.ir.tir.uses import declared_by, names_in
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Dim, highest, is_fixed_by_call, maximum
 from tilefoundry.ir.types.storage import StorageKind

@@ -26,7 +26,7 @@ from tilefoundry.ir.tir.stmts import (
     While,
 )
 from tilefoundry.ir.tir.tile_stmts import Copy, Fill, Iota, Map, Mma, Reduce
-from tilefoundry.ir.tir.verify import declared_by
+from tilefoundry.ir.tir.uses import declared_by
 from tilefoundry.ir.types.dim import LARGEST_SIZE, Axis, Dim, Symbol, is_nonnegative, maximum, minimum, product, total
 from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.ir.visitor import tiles_of

@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 
 from tilefoundry.ir.tir.procedure import Parallel
 from tilefoundry.ir.tir.stmts import Allocate, Barrier, Break, Continue, For, If, Let, Sequential, Stmt, While
-from tilefoundry.ir.tir.verify import declared_by, names_in
+from tilefoundry.ir.tir.uses import declared_by, names_in
 from tilefoundry.ir.types.dim import Axis, highest
 from tilefoundry.ir.types.shard import Layout, Mesh
 from tilefoundry.ir.visitor import rewrite_stmts, walk_stmts

@@ -68,13 +68,18 @@ def lower_gemm(
         nest(region, plan, lowering).lower()
         return
     assert isinstance(plan.partial, GemmPlan)
-    columns = total(each.columns.extent * len(each.rhs) for each in region.products)
-    size = plan.parts * columns * product(axis.extent for axis in (*region.batch, region.rows))
-    partial, joins = split_depth(region, plan.parts, lowering.workspace("partials", region.accumulator, size))
+    partials = lowering.workspace("partials", region.accumulator, plan.parts * sums_of(region))
+    partial, joins = split_depth(region, plan.parts, partials)
     nest(partial, plan.partial, lowering).lower()
     for join in joins:
         family = GeneralMap()
         family.lower(join, family.propose(join, lowering.target, SizeRange(1, 1))[0].plan, lowering)
+
+
+def sums_of(region: ContractionRegion) -> Dim:
+    """How many it makes in all, which each part of a split depth makes again."""
+    columns = total(each.columns.extent * len(each.rhs) for each in region.products)
+    return columns * product(axis.extent for axis in (*region.batch, region.rows))
 
 
 def split_depth(region: ContractionRegion, parts: int, partials: Buffer) -> tuple[ContractionRegion, list[MapRegion]]:
