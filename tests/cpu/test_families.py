@@ -110,3 +110,7 @@ def test_a_short_row_is_ranked_as_a_long_one_is(target, largest):
         x[0], x[1] = np.nan, -np.inf
         function = program(lambda x, places=places: tf.topk(x, places, largest=largest)[1], x.shape)
         np.testing.assert_array_equal(tilefoundry.compile(function, target=target)(x), function(x))
+
+
+def test_a_product_of_two_sums_into_bf16_parses_back_from_its_script():
+    check("cpu", lambda x, a, b: (x @ a) * (x @ b), ((7, 8), "bf16"), ((8, 40), "bf16"), ((8, 40), "bf16"))

@@ -12,6 +12,7 @@ import attrs
 from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind
 from tilefoundry.ir.structured.access import dims_in
 from tilefoundry.ir.structured.form import row_major
+from tilefoundry.ir.structured.kinds import COMPARISONS
 from tilefoundry.ir.structured.scalar import Apply, Input, Literal, nodes_of
 from tilefoundry.ir.tile import TensorCall
 from tilefoundry.ir.tir.memory import Ramp, Tile
@@ -157,6 +158,7 @@ class ProcedurePrinter:
                 args == tuple(Input(number, args[0].dtype) for number in range(len(tiles)))
                 and len({each for each in tiles if isinstance(each, Tile)}) == len(args)
                 and stmt.body.dtype is stmt.dst.dtype
+                and (kind in COMPARISONS or args[0].dtype is stmt.dst.dtype)  # a body may narrow what it is given
             ):
                 name = "unary" if len(args) == 1 else "binary"
                 return f'{self.T}.{name}({self._parts(*tiles, stmt.dst)}, kind="{kind}")'
