@@ -77,7 +77,7 @@ def primitives() -> None:
         torch.rand(1 << 20),
     )
     measure("quant to fp8", tf.quant, torch_quant, x)
-    measure("pow", tf.pow, torch.pow, x.abs(), torch.randn_like(x))
+    measure("pow", tf.pow, torch.pow, x.abs() + 1e-3, torch.randn_like(x))  # a base of 0 could give infinity
     measure("%", tf.mod, torch.remainder, x, torch.rand_like(x) + 0.1)
     whole, divisors = torch.randint(-9999, 9999, x.shape).int(), torch.randint(1, 99, x.shape).int()
     measure("//, i32", tf.floor_div, torch.floor_divide, whole, divisors)

@@ -23,6 +23,10 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     """The best ISA runs every case of the backend suite. The others share half of them."""
+    if config.getoption("--foreign"):
+        for item in items:
+            if item.path == _SUITE and item.originalname.startswith("test_a_package_"):
+                item.add_marker(pytest.mark.skip(reason="load refuses code that this CPU cannot run"))
     if config.getoption("--every-isa") or config.getoption("--foreign"):
         return
     here = _runnable_here()
