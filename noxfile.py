@@ -38,7 +38,7 @@ def foreign(session: nox.Session) -> None:
 def scaffold(session: nox.Session) -> None:
     """Run all of conformance on what `new-backend` writes, before and after the tutorial's steps."""
     session.install(CORE, *TEST_TOOLS)
-    session.run("pytest", "tests/core/test_new_backend.py", "--every-case", *session.posargs)
+    session.run("pytest", "tests/core/test_new_backend.py", "--whole-scaffold", *session.posargs)
 
 
 @nox.session

@@ -18,7 +18,7 @@ def pytest_addoption(parser):
     parser.addoption("--every-isa", action="store_true", help="run every case of the backend suite on every ISA")
     parser.addoption("--every-gpu", action="store_true", help="emulate every CUDA test on every architecture")
     parser.addoption("--every-chip", action="store_true", help="simulate every Trainium test on Trainium1 too")
-    parser.addoption("--every-case", action="store_true", help="run all of conformance on what new-backend writes")
+    parser.addoption("--whole-scaffold", action="store_true", help="run all of conformance on what new-backend writes")
     parser.addoption("--every-op", action="store_true", help="test every op in every dtype on every backend")
     parser.addoption(
         "--foreign", action="store_true", help="run the CPU's kernel tests on the ISAs that the host lacks"

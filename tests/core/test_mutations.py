@@ -57,7 +57,7 @@ def test_a_mutated_func(target, request):
             print(text)
             function = (defined(text) or {}).get("program")
             (accepted if function else refused).append(text)
-            if function and function.ops and is_small(function):
+            if function and function._ops and is_small(function):
                 assert_right(target, function, example.sizes[1])
 
     for_random_programs(request.config.getoption("--programs") or 30, 1, mutate)

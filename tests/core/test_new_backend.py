@@ -51,7 +51,7 @@ def installed(tmp_path_factory):
 
 def passed(folder, site, request, chosen):
     """How many of a backend's own tests pass. Any failure raises."""
-    selection = () if request.config.getoption("--every-case") else ("-k", chosen)
+    selection = () if request.config.getoption("--whole-scaffold") else ("-k", chosen)
     return int(re.search(r"(\d+) passed", python("-m", "pytest", "-q", *selection, path=[site], cwd=folder))[1])
 
 

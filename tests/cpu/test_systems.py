@@ -16,6 +16,7 @@ from tilefoundry.schedule.partition import LevelFacts, Link, PartitionFacts
 from tilefoundry.target import CpuTarget, System
 from tilefoundry.utils.errors import TargetError
 from tilefoundry_cpu import host, launcher, links
+from tilefoundry_cpu.target import node_cores
 
 SYSTEM = """schema = "cpu.system/1"
 kind = "system"
@@ -147,7 +148,7 @@ def test_a_bound_rank_does_not_divide_its_cores_again(monkeypatch, launch, own, 
     launch(PMI_SIZE=4)
     monkeypatch.setattr(launcher, "process_id", lambda: 77)
     monkeypatch.setattr(host, "usable_cores", lambda process=0: launchers if process == 77 else own)
-    assert (CpuTarget().threads, CpuTarget().node_cores) == (threads, 4 * threads)
+    assert (CpuTarget().threads, node_cores(CpuTarget())) == (threads, 4 * threads)
 
 
 @needs_mpi

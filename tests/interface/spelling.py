@@ -33,10 +33,11 @@ class _Text(str):
 
 
 def signature(parameters):
-    """Annotations are left out: no caller breaks when a type is renamed."""
+    """Annotations are left out: no caller breaks when a type is renamed. So are private keywords."""
     bare = [
         each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else _default(each))
         for each in parameters
+        if not (each.kind is each.KEYWORD_ONLY and each.name.startswith("_"))
     ]
     return str(inspect.Signature(bare, __validate_parameters__=False))
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--every-case"):
-        suite = [item for item in items if item.path.name == "test_conformance.py"]
+        suite = [item for item in items if item.path == Path(__file__).with_name("test_conformance.py")]
         left_out = set(suite) - set(suite[::SPREAD])
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]

@@ -13,7 +13,7 @@ from tilefoundry.ir.types.storage import StorageKind
 from tilefoundry.planning import TileFacts
 from tilefoundry.schedule.partition import LevelFacts, Link, PartitionFacts
 from tilefoundry_cpu import launcher
-from tilefoundry_cpu.target import CpuTarget
+from tilefoundry_cpu.target import CpuTarget, node_cores
 
 _LAUNCH_NS = 1500  # to hand tasks to threads that are spinning, and to see them finish
 PANEL_VECTORS = 2  # the width of a packed panel; a wider register tile reads several panels
@@ -103,7 +103,7 @@ def _partition_facts(target: CpuTarget) -> PartitionFacts:
             "core", cores, Link(shared / cores, _LAUNCH_NS) if shared else None, device_parts=cores, share_memory=True
         ),
     )
-    return PartitionFacts(levels, device_scale=target.node_cores / cores)
+    return PartitionFacts(levels, device_scale=node_cores(target) / cores)
 
 
 PROJECTIONS: Mapping[type, Callable[[CpuTarget], Any]] = {

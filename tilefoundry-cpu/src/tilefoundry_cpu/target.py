@@ -66,11 +66,6 @@ class CpuTarget(Target):
         """Those that its threads can keep busy."""
         return min(self.threads, int(self.device["cores"]))
 
-    @property
-    def node_cores(self) -> int:
-        """Those that all the ranks on this node keep busy, with as many threads each."""
-        return min(self.cores * launcher.local_ranks(), _shared_cores(self.device))
-
     def why_not_runnable(self) -> str | None:
         missing = missing_features(self.architecture)
         return f"this CPU lacks {', '.join(missing)}" if missing else None
@@ -95,6 +90,11 @@ class CpuTarget(Target):
 
 def _platform() -> str:
     return f"{sys.platform}-{machine()}"
+
+
+def node_cores(target: CpuTarget) -> int:
+    """The cores that all the ranks on this node keep busy, with as many threads each as this one."""
+    return min(target.cores * launcher.local_ranks(), _shared_cores(target.device))
 
 
 def _shared_cores(device: Device) -> int:

@@ -42,7 +42,7 @@ def reused(
     lower: Callable[[], list[UnlinkedCode]],
 ) -> list[UnlinkedCode]:
     """What `lower` gives, from the cache if it can be."""
-    key = _key(function, target, sizes, is_bound) if function.ops >= _FEWEST_OPS else None
+    key = _key(function, target, sizes, is_bound) if function._ops >= _FEWEST_OPS else None
     if key is None:
         return lower()
     if (found := recall(key)) is not None:

@@ -72,7 +72,14 @@ class _Parser(StatementParser):
         self.located(definition, self._check_body, params, self.result)
         checks = unique(self.checks)
         return Function(
-            definition.name, tuple(params), self.result, checks, span, trace.ops, trace.deepest, trace.converters
+            definition.name,
+            tuple(params),
+            self.result,
+            checks,
+            span,
+            trace.converters,
+            _ops=trace.ops,
+            _depth=trace.deepest,
         )
 
     def statement(self, node: ast.stmt) -> Jump | None:

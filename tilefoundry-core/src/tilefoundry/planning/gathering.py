@@ -106,8 +106,8 @@ class Gatherer:
     def _extreme(self, values: Scalar, combiner: Combiner) -> Dim:
         builder, dtype = self._builder, values.dtype
         extreme = builder.scratch("extreme", dtype, 1)
-        builder.emit_tiles([], extreme[0], combiner.identity(dtype))
-        builder.emit_tiles([self._axis], extreme[0], values, combiner)
+        builder._emit_tiles([], extreme[0], combiner.identity(dtype))
+        builder._emit_tiles([self._axis], extreme[0], values, combiner)
         name = Symbol(builder.fresh_name("index"), *map(int, dtype.limits))
         builder.emit(Let(name, Tile(extreme, 0)))
         return name
@@ -120,7 +120,7 @@ class Gatherer:
 
     def _stored(self, value: Scalar) -> Load:
         temporary = self._temporary(value.dtype)
-        self._builder.emit_tiles([self._axis], temporary, value)
+        self._builder._emit_tiles([self._axis], temporary, value)
         return temporary
 
     def _tile(self, temporary: Load) -> Tile:

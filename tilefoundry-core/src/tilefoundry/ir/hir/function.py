@@ -20,20 +20,17 @@ from tilefoundry.utils.errors import ProgramError, Span, suggest
 
 @attrs.frozen(eq=False, repr=False)
 class Function(Definition):
-    """A parsed `@func`.
-
-    `ops` counts the ops that it unrolls to, and `depth` the calls and the loops that they lie within.
-    Only `specialize` and `converter` change a Function, as part of defining it.
-    """
+    """A parsed `@func`. Only `specialize` and `converter` change it, as part of defining it."""
 
     name: str
     params: tuple[Var, ...]
     body: Expr
     checks: tuple[SizeCheck, ...] = ()
     span: Span | None = None
-    ops: int = 0
-    depth: Depth = SHALLOWEST
     converters: dict[str, Converter] = attrs.Factory(dict)
+    # What a call of it counts against the limits: the ops that it unrolls to, and the calls and loops around them.
+    _ops: int = attrs.field(default=0, alias="_ops", kw_only=True)
+    _depth: Depth = attrs.field(default=SHALLOWEST, alias="_depth", kw_only=True)
 
     def __repr__(self) -> str:
         return f"<Function {self.name}({', '.join(param.name for param in self.params)}) -> {self.body.type}>"

@@ -252,7 +252,7 @@ def call_node(function: Function, operands: dict[Var, Traced], weight_prefix: st
                 trace.converters[weight.name] = attrs.evolve(converter, prefix=weight_prefix + converter.prefix)
     for check in function.signature.checks:
         require(check.substituted(sizes))
-    trace.count(function.ops + 1, function.depth + Depth(calls=1))
+    trace.count(function._ops + 1, function._depth + Depth(calls=1))
     args = [operands[param] for param in function.params]
     result = placed_call(function, [arg.type for arg in args], sizes, trace)
     return FunctionCall(result, tuple(arg.expr for arg in args), function, tuple(sizes.items()), span=trace.span)

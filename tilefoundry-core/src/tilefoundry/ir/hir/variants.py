@@ -87,8 +87,8 @@ def with_variant(base: Function, pattern: DimVarRangePat, variant: Function) -> 
         "params": every,
         "body": Dispatch(result, every, var, tuple(cases), span=base.span),
         "checks": unique((*base.checks, *checks)),
-        "ops": base.ops + trace.ops,
-        "depth": base.depth.joined(trace.deepest),
+        "_ops": base._ops + trace.ops,
+        "_depth": base._depth.joined(trace.deepest),
         "converters": trace.converters | base.converters,
     }
 

@@ -105,7 +105,7 @@ class TileBuilder(StmtBuilder):
         if any(window.size == 0 for window in windows.values()):
             return
         axes, (target, body, where) = localized(windows, (target, body, where), self.fresh_name)
-        self.emit_tiles(axes, target, body if is_nonnegative(where) else Guard(where, body, KEEP), combiner)
+        self._emit_tiles(axes, target, body if is_nonnegative(where) else Guard(where, body, KEEP), combiner)
 
     def operand(self, value: Scalar, windows: Windows, dtypes: Sequence[DType], *, dense: bool = False) -> Tile:
         """A tile of `value` in one of `dtypes`: where it lies if that will do, or else in scratch, as the first.
@@ -130,7 +130,7 @@ class TileBuilder(StmtBuilder):
         self.assign(element, value, windows)
         return tile
 
-    def emit_tiles(self, axes: Sequence[Axis], target: Load, body: Scalar, combiner: Combiner | None = None) -> None:
+    def _emit_tiles(self, axes: Sequence[Axis], target: Load, body: Scalar, combiner: Combiner | None = None) -> None:
         """`assign`, over the whole of `axes`."""
         with unless_empty(self, [axis.extent for axis in axes]):
             Untangler(self, combiner).emit(list(axes), *self.read_indices((target, body), target, axes))
