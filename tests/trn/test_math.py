@@ -53,6 +53,13 @@ def test_a_whole_quotient_is_not_rounded_the_wrong_way():
         np.testing.assert_array_equal(found, x / y)
 
 
+def test_a_sum_adds_up_what_a_cast_has_rounded():
+    def total(x):
+        return tf.reduce(tf.cast(tf.cast(tf.exp(x), "bf16"), "f32"), 1, kind="sum")
+
+    assert run(total, np.full((1, 256), 0.003, "f4")).item() == 256  # each 1.003 is 1 in bf16
+
+
 def test_floats_divide_with_a_remainder_as_in_numpy():
     random = np.random.default_rng(0)
     b = (random.standard_normal(30_000) * 50).astype("f4")
@@ -67,11 +74,10 @@ def test_floats_divide_with_a_remainder_as_in_numpy():
 def test_integers_divide_as_in_numpy():
     SUITE.test_floor_division_is_numpys_to_the_bit("trn", "i32")
     small = np.arange(-128, 128, dtype="i1")
+    quotients, rests = run(lambda x: (x[:, None] // x, x[:, None] % x), small)
     with np.errstate(all="ignore"):
-        for found, function in zip(
-            run(lambda x: (x[:, None] // x, x[:, None] % x), small), (np.floor_divide, np.mod), strict=True
-        ):
-            np.testing.assert_array_equal(found, function(small[:, None], small))
+        np.testing.assert_array_equal(quotients, small[:, None] // small)
+        np.testing.assert_array_equal(rests, small[:, None] % small)
 
 
 @pytest.mark.parametrize("dtype", ["fp8e4m3", "f8e8m0", "f4e2m1"])

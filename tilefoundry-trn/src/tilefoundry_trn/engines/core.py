@@ -60,11 +60,19 @@ class Resident:
         return Tile(self.buffer, start, (partitions, columns), (self.width, 1))
 
 
+@attrs.frozen
+class _Rings:
+    """An overlapped loop's counter, and the allocations that must come before the loop to outlive a trip."""
+
+    trip: Dim
+    allocations: list[Stmt]
+
+
 class Core:
     def __init__(self, builder: TileBuilder, facts: CoreFacts, load_slots: int = SLOTS) -> None:
         self.builder, self.facts, self.load_slots = builder, facts, load_slots
-        self._vector_lead = 0
-        self._rings: tuple[list[Stmt], Dim] | None = None
+        self._vector_lead = 0  # how much more time the vector engine has been given than the scalar engine
+        self._rings: _Rings | None = None
 
     def emit(self, instruction: Instruction, *operands: Any, **attributes: Any) -> None:
         if time := _COLUMN_TIMES.get(instruction):
@@ -81,7 +89,7 @@ class Core:
         outer = self._rings
         allocations: list[Stmt] = []
         with self.builder.block() as loop, self.builder.loop(OVERLAPPED, count) as trip:
-            self._rings = (allocations, trip) if highest(count) > 1 else outer
+            self._rings = _Rings(trip, allocations) if highest(count) > 1 else outer
             yield trip
         self._rings = outer
         for stmt in (*allocations, *loop):
@@ -91,11 +99,10 @@ class Core:
         """Room for a tile that the next trip of an overlapped loop leaves alone, and the column at which it starts."""
         if self._rings is None:
             return self.on_chip("ring", dtype, width), 0
-        allocations, trip = self._rings
         with self.builder.block() as own:
             home = self.on_chip("ring", dtype, SLOTS * width)
-        allocations += own
-        return home, trip % SLOTS * width
+        self._rings.allocations.extend(own)
+        return home, self._rings.trip % SLOTS * width
 
     def on_chip(self, hint: str, dtype: DType, width: int = 1, storage: StorageKind = SBUF) -> Resident:
         buffer = Buffer(self.builder.fresh_name(hint), held(dtype), storage)
@@ -152,15 +159,16 @@ class Space:
         return Tile(buffer, start, tuple(axis.extent for axis in self.axes), (width, *strides))
 
     def temporary(self, dtype: DType, axes: Collection[Axis], hint: str = "t") -> Tile:
-        return self._dense(self.core.on_chip(hint, dtype, self.columns(axes)), 0, axes)
+        return self.dense(self.core.on_chip(hint, dtype, self.columns(axes)), 0, axes)
 
     def alternating(self, dtype: DType, axes: Collection[Axis]) -> Tile:
-        return self._dense(*self.core.alternating(dtype, self.columns(axes)), axes)
+        return self.dense(*self.core.alternating(dtype, self.columns(axes)), axes)
 
     def columns(self, axes: Collection[Axis]) -> int:
         return math.prod(highest(axis.extent) for axis in self.free if axis in axes)
 
-    def _dense(self, home: Resident, start: Dim, axes: Collection[Axis]) -> Tile:
+    def dense(self, home: Resident, start: Dim, axes: Collection[Axis]) -> Tile:
+        """The tile that varies along `axes`, with no gaps, from a column of `home`."""
         room = [highest(axis.extent) if axis in axes else 1 for axis in self.free]
         strides = [stride if axis in axes else 0 for axis, stride in zip(self.free, row_major(room), strict=True)]
         return self.laid_over(home.buffer, start, home.width, strides)

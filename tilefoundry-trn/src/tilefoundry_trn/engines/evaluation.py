@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from tilefoundry.ir.tir.memory import Tile
+from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import Axis
 from tilefoundry.utils.graph import postorder
 from tilefoundry_trn import tile as instructions
@@ -13,6 +14,11 @@ from tilefoundry_trn.engines.core import Space
 from tilefoundry_trn.engines.forms import Column, Form, Matcher
 from tilefoundry_trn.engines.terms import Constant, Op, Source, Term, cast
 from tilefoundry_trn.tile.memories import PSUM
+
+
+def _can_sum(form: Form, dst: Tile) -> bool:
+    """An activation adds up its results before it rounds them, so that sum would miss a cast to a narrower `dst`."""
+    return form.instruction is instructions.ACTIVATION and dst.dtype is DType.f32
 
 
 class Evaluation:
@@ -72,17 +78,17 @@ class Evaluation:
                 continue
             if isinstance(term, Source):
                 found = term.produce(offered if offered and offered.buffer.storage != PSUM else None)
-            elif forms[term].instruction is instructions.COPY_PREDICATED:
+            elif (form := forms[term]).instruction is instructions.COPY_PREDICATED:
                 is_spent = readers[term.args[2]] == 1 and term.args[2] in forms
-                found = self._emit(forms[term], self._to_overwrite(term, is_spent), term.axes)
-            elif offered and total and forms[term].instruction is instructions.ACTIVATION:
-                summing = (self._own(total), *forms[term].operands)
-                self._emit(Form(instructions.ACTIVATION_REDUCE, summing, forms[term].attributes), offered, term.axes)
+                found = self._emit(form, self._to_overwrite(term, is_spent), term.axes)
+            elif offered and total and _can_sum(form, offered):
+                summing = Form(instructions.ACTIVATION_REDUCE, (self._own(total), *form.operands), form.attributes)
+                self._emit(summing, offered, term.axes)
                 return True
+            elif offered and not (form.in_sbuf and offered.buffer.storage == PSUM):
+                found = self._emit(form, offered, term.axes)
             else:
-                is_usable = offered and not (forms[term].in_sbuf and offered.buffer.storage == PSUM)
-                room = offered if offered and is_usable else self._room(term, forms[term])
-                found = self._emit(forms[term], room, term.axes)
+                found = self._emit(form, self._room(term, form), term.axes)
             if offered is None:
                 self._tiles[term] = found
             else:

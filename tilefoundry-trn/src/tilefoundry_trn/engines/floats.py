@@ -12,11 +12,14 @@ from tilefoundry.ir.types import DType
 from tilefoundry_trn.engines.terms import Constant, Op, Term, clamp, function, maximum, real, select
 
 _WHOLE_FROM = 2.0**23  # every float of this size is an integer, so adding it rounds
+_SIGNED_ROUNDER = 1.5 * _WHOLE_FROM  # adding this rounds a float of either sign, up to half that size
+_SPLITTER = 2.0**12 + 1  # Veltkamp's, for half of a float's 24 bits
 _LOG_RANGE = 2.0**60  # within the activation's own
 _LOG_SHIFT = 100  # the power of two that brings any other float within that
 _PI_BELOW = float(np.nextafter(np.float32(math.pi), np.float32(0)))
 # Two pi in parts. The first two have 8 bits, so their products with a count of turns below 2**16 are exact.
-_TURN = (6.28125, 0.00193023681640625, 2 * math.pi - 6.28125 - 0.00193023681640625)
+_TURN_HIGH, _TURN_MIDDLE = 6.28125, 0.00193023681640625
+_TURN_LOW = math.tau - _TURN_HIGH - _TURN_MIDDLE
 
 
 def absolute(x: Term) -> Term:
@@ -34,15 +37,22 @@ def divide(x: Term, y: Term) -> Term:
     """There is no division. A quotient of the form `x / (1 + exp(z))` is one activation."""
     match y:
         case Op("add", (Constant(value=1), Op("exp", (z,))) | (Op("exp", (z,)), Constant(value=1))):
-            is_negation = isinstance(z, Op) and z.name == "multiply" and z.args[1] is real(-1)
-            u = z.args[0] if is_negation else -z
-            if u is x:
-                return function("silu", x)
-            return function("sigmoid", u) if x is real(1) else x * function("sigmoid", u)
-    return reciprocal(y) if x is real(1) else x * reciprocal(y)
+            u = _negated(z)
+            return function("silu", x) if u is x else _times(x, function("sigmoid", u))
+    return _times(x, reciprocal(y))
+
+
+def _negated(x: Term) -> Term:
+    is_negation = isinstance(x, Op) and x.name == "multiply" and x.args[1] is real(-1)
+    return x.args[0] if is_negation else -x
+
+
+def _times(x: Term, y: Term) -> Term:
+    return y if x is real(1) else x * y
 
 
 def rounded(x: Term) -> Term:
+    """To the nearest whole number, and to the even one of two."""
     size = absolute(x)
     return select(size < _WHOLE_FROM, (size + _WHOLE_FROM - _WHOLE_FROM) * function("sign", x), x)
 
@@ -62,11 +72,12 @@ def truncated(x: Term) -> Term:
 
 
 def log(x: Term) -> Term:
+    """An `x` outside the activation's range is scaled into it, and the logarithm of that scale is taken out again."""
     is_tiny, is_huge = x < 1 / _LOG_RANGE, x > _LOG_RANGE
-    scaled = x * maximum(is_tiny * 2.0**_LOG_SHIFT, 1.0) * maximum(x <= _LOG_RANGE, 2.0**-_LOG_SHIFT)
-    found = function("log", clamp(scaled, 1 / _LOG_RANGE, _LOG_RANGE)) + (is_huge - is_tiny) * (
-        _LOG_SHIFT * math.log(2)
-    )
+    # Each is 1 where it does not apply. A maximum takes fewer instructions than a select.
+    up, down = maximum(is_tiny * 2.0**_LOG_SHIFT, 1.0), maximum(x <= _LOG_RANGE, 2.0**-_LOG_SHIFT)
+    scaled = clamp(x * up * down, 1 / _LOG_RANGE, _LOG_RANGE)
+    found = function("log", scaled) + (is_huge - is_tiny) * (_LOG_SHIFT * math.log(2))
     return select(x > 0.0, select(x < math.inf, found, math.inf), select(x.equals(0.0), -math.inf, math.nan))
 
 
@@ -78,10 +89,8 @@ def log1p(x: Term) -> Term:
 
 
 def _within_half_a_turn(x: Term) -> Term:
-    turns = x * (1 / (2 * math.pi)) + 1.5 * _WHOLE_FROM - 1.5 * _WHOLE_FROM
-    for part in _TURN:
-        x = x - turns * part
-    return x
+    turns = x * (1 / math.tau) + _SIGNED_ROUNDER - _SIGNED_ROUNDER
+    return x - turns * _TURN_HIGH - turns * _TURN_MIDDLE - turns * _TURN_LOW
 
 
 def _sine(angle: Term) -> Term:
@@ -92,12 +101,13 @@ def _sine(angle: Term) -> Term:
 
 def _halves(x: Term) -> tuple[Term, Term]:
     """Two floats of 12 bits that add up to `x`, so that their products are exact."""
-    spread = x * 4097.0
+    spread = x * _SPLITTER
     high = spread - (spread - x)
     return high, x - high
 
 
 def _rest(x: Term, y: Term, quotient: Term) -> Term:
+    """`x - quotient * y`, without rounding the product."""
     (q_high, q_low), (y_high, y_low) = _halves(quotient), _halves(y)
     return x - q_high * y_high - q_high * y_low - q_low * y_high - q_low * y_low
 
@@ -114,8 +124,8 @@ def floor_divmod(x: Term, y: Term) -> tuple[Term, Term]:
     is_plain = (absolute(y) < math.inf) * y.differs(0.0)
     quotient = rounded(divide(x, y))
     rest = select(quotient.equals(0.0), x, _rest(x, y, quotient))
-    is_over = function("sign", rest) * function("sign", y) < 0.0
-    is_lost = is_plain * rest.differs(rest)
+    is_over = function("sign", rest) * function("sign", y) < 0.0  # the quotient was rounded up
+    is_lost = is_plain * rest.differs(rest)  # a rest of NaN, as from an infinite x
     return select(is_lost, math.nan, quotient - is_over), select(is_over, rest + y, rest)
 
 

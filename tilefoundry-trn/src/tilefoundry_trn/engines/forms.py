@@ -102,12 +102,8 @@ class Matcher:
 
     def _cast(self, x: Term, dtype: DType) -> Form:
         """The vector and scalar engines round their results to any dtype."""
-        if (
-            isinstance(x, Op)
-            and x.dtype is DType.f32
-            and x.name not in ("select", "bits", "cast")
-            and self.is_private(x)
-        ):
+        is_computed = isinstance(x, Op) and x.dtype is DType.f32 and x.name not in ("select", "bits", "cast")
+        if is_computed and self.is_private(x):
             form = self.form(x)
             if not form.in_sbuf:
                 return form
@@ -138,30 +134,28 @@ class Matcher:
     def _arithmetic(self, term: Op) -> Form:
         if last := self._by_scalar(term):
             if first := self._foldable(last.data):
-                operands = first.data, _column(first.scalar), _column(last.scalar)
-                return Form(tile.TENSOR_SCALAR, operands, first.attributes(0) | last.attributes(1))
+                columns = _column(first.scalar), _column(last.scalar)
+                return Form(tile.TENSOR_SCALAR, (first.data, *columns), first.attributes(0) | last.attributes(1))
             return Form(tile.TENSOR_SCALAR, (last.data, _column(last.scalar)), last.attributes(0))
         left, right = term.args
         for inner, other, is_right in ((left, right, False), (right, left, True)):
             if len(term.axes) <= SHORT_PATTERN_AXES and (first := self._foldable(inner)):
                 then = {"op1": term.name, "reverse1": is_right and term.name not in _COMMUTATIVE}
-                return Form(
-                    tile.SCALAR_TENSOR_TENSOR, (first.data, _column(first.scalar), other), first.attributes(0) | then
-                )
+                operands = first.data, _column(first.scalar), other
+                return Form(tile.SCALAR_TENSOR_TENSOR, operands, first.attributes(0) | then)
         return Form(tile.TENSOR_TENSOR, term.args, {"op": term.name})
 
     def _activation(self, name: str, x: Term) -> Form:
+        """It computes `name(x * scale + bias)`."""
         scale = bias = None
         step = self._foldable(x, "add", "subtract")
-        if (
-            step
-            and x.axes
-            and not step.is_reversed
-            and (self.has_constant_bias or not isinstance(step.scalar, Constant))
-        ):
+        if step and x.axes and self._is_bias(step):
             x, shift = step.data, step.scalar
             negated = real(-shift.value) if isinstance(shift, Constant) else shift * -1.0
             bias = _column(shift if step.operator == "add" else negated)
         if step := self._foldable(x, "multiply"):
             x, scale = step.data, _column(step.scalar)
         return Form(tile.ACTIVATION, (x, scale, bias), {"op": name})
+
+    def _is_bias(self, step: _ScalarStep) -> bool:
+        return not step.is_reversed and (self.has_constant_bias or not isinstance(step.scalar, Constant))

@@ -19,7 +19,7 @@ from tilefoundry_trn.engines.core import Core, Resident, Space
 from tilefoundry_trn.engines.evaluation import Evaluation
 from tilefoundry_trn.engines.formats import BYTE_FLOATS
 from tilefoundry_trn.engines.integers import limits
-from tilefoundry_trn.engines.terms import Constant, Source, Term, cast
+from tilefoundry_trn.engines.terms import BYTE, Constant, Source, Term, cast
 from tilefoundry_trn.engines.transfers import Transfers
 from tilefoundry_trn.engines.translation import Masks, Translation, applied
 from tilefoundry_trn.tile.memories import PSUM, held
@@ -58,7 +58,7 @@ class Frame:
         self.write(target, applied(combiner.value, target.dtype, self.term(target), part) if onto else part)
 
     def read(self, load: Load, masks: Masks) -> Term:
-        bounds = (0, 255) if load.dtype in BYTE_FLOATS else limits(load.dtype)
+        bounds = BYTE if load.dtype in BYTE_FLOATS else limits(load.dtype)
         if isinstance(load.source, Resident):
             found = self._resident(load)
             return Source(lambda _: found, self.space.varying(found), found.dtype, bounds)
@@ -75,20 +75,20 @@ class Frame:
         """The partitions cannot be cut, since an operand has to start on a quadrant of them."""
         space, condition = self.space, guard.condition
         involved = [axis for axis in space.axes if axis in atoms_of(condition)]
-        slope, rest = (linear_in(condition, involved[0]) if involved else None) or (None, condition)
+        line = linear_in(condition, involved[0]) if involved else None
+        slope, rest = line or (None, condition)
         is_cut = len(involved) == 1 and involved[0] is not space.partition and isinstance(slope, int)
         if looks_up(condition) or not loads_in(guard) or (involved and not is_cut):
             return None
         only_moves = all(isinstance(node, Guard | Load | Literal) for node in nodes_of(guard))
-        dtype, varying = guard.dtype if only_moves else guard.dtype.compute, atoms_in((guard, masks))
-        room = space.temporary(dtype, frozenset(space.free) & varying, "pieces")
+        dtype = guard.dtype if only_moves else guard.dtype.compute
+        room = space.temporary(dtype, frozenset(space.free) & atoms_in((guard, masks)), "pieces")
         result = Resident(room.buffer, highest(room.strides[0]), dtype)[space.column(room)]
 
         def side(holds: bool, windows: Windows) -> Sequential:
             with self.core.builder.block() as body:
-                Frame(self.core, {**whole(space.axes), **windows}).assign(
-                    result, decided(guard, condition, holds), masks
-                )
+                part = Frame(self.core, {**whole(space.axes), **windows})
+                part.assign(result, decided(guard, condition, holds), masks)
             return Sequential.of(body)
 
         if isinstance(slope, int):
@@ -98,10 +98,10 @@ class Frame:
         return result
 
     def _cut(self, axis: Axis, slope: int, rest: Dim, side: Callable[[bool, Windows], Sequential]) -> None:
+        """Both sides of the point where `axis * slope + rest` changes its sign."""
         builder, rises = self.core.builder, slope > 0
-        edge = builder.let(
-            "edge", minimum(maximum(ceildiv(-rest, slope) if rises else rest // -slope + 1, 0), axis.extent)
-        )
+        crossing = ceildiv(-rest, slope) if rises else rest // -slope + 1
+        edge = builder.let("edge", minimum(maximum(crossing, 0), axis.extent))
         for holds, window in ((not rises, Window(0, edge)), (rises, Window(edge, axis.extent - edge))):
             if highest(window.size) > 0:
                 builder.branch(window.size - 1, side(holds, {axis: window}))
@@ -109,7 +109,8 @@ class Frame:
     def _resident(self, load: Load) -> Tile:
         parts = strided(load.offset, self.space.free)
         assert parts is not None
-        return self.space.laid_over(load.source.buffer, parts[0], load.source.width, parts[1])
+        start, strides = parts
+        return self.space.laid_over(load.source.buffer, start, load.source.width, strides)
 
     def _write(self, target: Load, value: Term, masks: Masks, total: Tile | None) -> None:
         value = self._translation.stored(value, target.dtype)

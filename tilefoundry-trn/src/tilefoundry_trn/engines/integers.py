@@ -6,6 +6,7 @@ from tilefoundry.ir.types import DType
 from tilefoundry.utils.errors import CompileError
 from tilefoundry_trn.engines import floats
 from tilefoundry_trn.engines.terms import (
+    BYTE,
     I32,
     TRUTH,
     Bounds,
@@ -14,6 +15,7 @@ from tilefoundry_trn.engines.terms import (
     as_real,
     bitwise,
     clamp,
+    hull,
     integer,
     is_within,
     known,
@@ -47,7 +49,10 @@ def fitted(x: Term, dtype: DType, what: str) -> Term:
         return x
     if dtype is DType.i64:
         raise refusal(what)
-    return known(x, I32) if dtype is DType.i32 else bitwise("bitwise_and", x - own[0], 255, (0, 255)) + own[0]
+    if dtype is DType.i32:
+        return known(x, I32)
+    least = own[0]  # any other integer is a byte
+    return bitwise("bitwise_and", x - least, 0xFF, BYTE) + least
 
 
 def from_float(x: Term, dtype: DType) -> Term:
@@ -71,18 +76,24 @@ def sign(x: Term) -> Term:
 def on_bits(name: str, x: Term, y: Term) -> Term:
     if is_within(x.bounds, TRUTH) and is_within(y.bounds, TRUTH):
         return {"bitwise_and": Term.__mul__, "bitwise_or": maximum, "bitwise_xor": Term.differs}[name](x, y)
-    low, high = min(range_of(x)[0], range_of(y)[0]), max(range_of(x)[1], range_of(y)[1])
+    low, high = hull(range_of(x), range_of(y))
     reach = 1 << max(high, -1 - low, 0).bit_length()
     return bitwise(name, x, y, (-reach if low < 0 else 0, reach - 1))
+
+
+def _quotient_bounds(x: Term, y: Term) -> Bounds:
+    (low, high), (least, _) = range_of(x), range_of(y)
+    if least < 0:
+        reach = max(-low, high)
+        return -reach, reach
+    return min(low, 0) // max(least, 1), max(high, 0) // max(least, 1)
 
 
 def floor_divmod(x: Term, y: Term) -> tuple[Term, Term]:
     """As Python's, but both are 0 where `y` is."""
     (low, high), (least, most) = range_of(x), range_of(y)
     reach = max(-low, high)
-    quotients = (min(low, 0) // least, max(high, 0) // least) if least > 0 else (-reach, reach)
-    quotients = (min(low, 0), max(high, 0)) if least == 0 else quotients
-    rests = min(least + 1, 0), max(most - 1, 0)
+    quotients, rests = _quotient_bounds(x, y), (min(least + 1, 0), max(most - 1, 0))
     is_short = is_within(x.bounds, _ONE_ESTIMATE) and is_within(y.bounds, _ONE_ESTIMATE)
     if is_short and isinstance(y, Constant) and least > 0:
         # From the middle of the numbers that share a quotient, rounding cannot miss it.
@@ -92,7 +103,7 @@ def floor_divmod(x: Term, y: Term) -> tuple[Term, Term]:
     divisor = known(y + y.equals(0), (least, max(most, 1))) if may_be_zero else y
     inverse = floats.reciprocal(as_real(divisor))
     quotient, rest = integer(0), x
-    for _ in range(1 if is_short else 2):
+    for _ in range(1 if is_short else 2):  # a second estimate divides what the first has left
         step = nearest(as_real(rest) * inverse, (-reach - 1, reach + 1))
         span = max(-least, most, 1) + (reach if is_short else 2**31)
         quotient, rest = quotient + step, rest - known(step * divisor, (-span, span))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 
 from tilefoundry.ir.structured import Combiner
-from tilefoundry.ir.structured.form import row_major
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.types import DType
 from tilefoundry.ir.types.dim import highest
@@ -19,6 +18,7 @@ from tilefoundry_trn.engines.evaluation import Evaluation
 from tilefoundry_trn.engines.terms import I32, Bounds, Op, Source, Term, function, integer, is_small, range_of, real
 
 OPERATORS = {Combiner.SUM: "add", Combiner.PROD: "multiply", Combiner.MAX: "maximum", Combiner.MIN: "minimum"}
+_MOST_FACTORS = 64  # so many twos pass the limits of every dtype, so more would only slow the compiler
 
 
 def identity(combiner: Combiner, dtype: DType) -> Term:
@@ -33,7 +33,7 @@ def _bounds(x: Term, combiner: Combiner, count: int) -> Bounds | None:
         return x.bounds
     if combiner is Combiner.SUM:
         return min(x.bounds[0] * count, 0), max(x.bounds[1] * count, 0)
-    reach = max(map(abs, x.bounds)) ** min(count, 64)
+    reach = max(map(abs, x.bounds)) ** min(count, _MOST_FACTORS)
     return -reach, reach
 
 
@@ -42,12 +42,13 @@ def reduced(evaluation: Evaluation, x: Term, combiner: Combiner, dtype: DType) -
     axes = x.axes if combiner in (Combiner.MAX, Combiner.MIN) else frozenset(space.free)
     if not axes:
         return x
-    bounds = _bounds(x, combiner, math.prod(highest(axis.extent) for axis in axes))
+    bounds = _bounds(x, combiner, space.columns(axes))
 
     def by_instruction(offered: Tile | None) -> Tile:
         column = offered or space.temporary(DType.f32, ())
         summand = function("square", x.args[0]) if _is_square(x) else x
         if combiner is Combiner.SUM and isinstance(summand, Op) and len(summand.args) == 1 and summand.axes == axes:
+            # It may be an activation, which sums its results for free.
             evaluation.put(summand, space.temporary(summand.dtype, axes), column)
         else:
             data = space.along(evaluation.tile(x), axes)
@@ -55,16 +56,14 @@ def reduced(evaluation: Evaluation, x: Term, combiner: Combiner, dtype: DType) -
         return column
 
     def by_halves(offered: Tile | None) -> Tile:
-        room = [highest(axis.extent) if axis in axes else 1 for axis in space.free]
-        size, rows = 1 << (math.prod(room) - 1).bit_length(), space.partition.extent
+        size, rows = 1 << (space.columns(axes) - 1).bit_length(), space.partition.extent
         halves = space.core.on_chip("halves", DType.i32, size)
         space.core.emit(instructions.MEMSET, halves.tile(rows, size), range_of(identity(combiner, DType.i32))[0])
-        strides = [stride if axis in axes else 0 for axis, stride in zip(space.free, row_major(room), strict=True)]
-        evaluation.put(x, space.laid_over(halves.buffer, 0, size, strides))
+        evaluation.put(x, space.dense(halves, 0, axes))
         while size := size // 2:
             left, right = halves.tile(rows, size), halves.tile(rows, size, size)
             space.core.emit(instructions.TENSOR_TENSOR, left, left, right, op=OPERATORS[combiner])
-        return space.laid_over(halves.buffer, 0, halves.width, [0] * len(space.free))
+        return space.dense(halves, 0, ())
 
     produce, held_as = (by_instruction, DType.f32) if is_small(bounds) else (by_halves, DType.i32)
     return integers.fitted(Source(produce, frozenset(), held_as, bounds), dtype, combiner.name.lower())

@@ -23,8 +23,10 @@ from tilefoundry_trn.tile.contracts import COMPARISONS
 Bounds: TypeAlias = tuple[int, int]
 Operand: TypeAlias = "Term | float"
 I32: Bounds = (-(2**31), 2**31 - 1)
+BYTE: Bounds = (0, 255)
 TRUTH: Bounds = (0, 1)
 _EXACT_IN_F32 = 2**24
+# The extremes of each of these lie at the ends of its operands' bounds.
 _ON_CORNERS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -32,10 +34,16 @@ _ON_CORNERS: dict[str, Callable[[int, int], int]] = {
     "maximum": max,
     "minimum": min,
 }
+_LEFT_IDENTITIES = {"add": 0, "multiply": 1}
+_RIGHT_IDENTITIES = {**_LEFT_IDENTITIES, "subtract": 0}
 
 
-def _operators(name: str) -> tuple[Callable[[Term, Operand], Term], Callable[[Term, Operand], Term]]:
-    return lambda x, y: binary(name, x, y), lambda x, y: binary(name, y, x)
+def _method(name: str) -> Callable[[Term, Operand], Term]:
+    return lambda x, y: binary(name, x, y)
+
+
+def _reflected(name: str) -> Callable[[Term, Operand], Term]:
+    return lambda x, y: binary(name, y, x)
 
 
 class Term(metaclass=Interned):
@@ -46,12 +54,12 @@ class Term(metaclass=Interned):
     bounds: Bounds | None
     axes: frozenset[Axis]  # the free axes that it varies along
 
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("subtract")
-    __mul__, __rmul__ = _operators("multiply")
-    __lt__, __gt__ = _operators("less")[0], _operators("greater")[0]
-    __le__, __ge__ = _operators("less_equal")[0], _operators("greater_equal")[0]
-    equals, differs = _operators("equal")[0], _operators("not_equal")[0]
+    __add__, __radd__ = _method("add"), _reflected("add")
+    __sub__, __rsub__ = _method("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _method("multiply"), _reflected("multiply")
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    equals, differs = _method("equal"), _method("not_equal")  # == is identity, so that terms can be keys
 
     def __neg__(self) -> Term:
         return self * -1
@@ -126,12 +134,17 @@ def is_within(inner: Bounds | None, outer: tuple[float, float]) -> bool:
     return inner is not None and outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
+def hull(first: Bounds, second: Bounds) -> Bounds:
+    return min(first[0], second[0]), max(first[1], second[1])
+
+
 def range_of(x: Term) -> Bounds:
     assert x.bounds is not None
     return x.bounds
 
 
 def holder(bounds: Bounds | None) -> DType:
+    """The dtype that such values are computed in."""
     return DType.f32 if is_small(bounds) else DType.i32
 
 
@@ -147,24 +160,30 @@ def real(value: float) -> Term:
 def _terms(*operands: Operand) -> list[Term]:
     """A Python int counts as an integer, unless it meets a float."""
     is_real = any(isinstance(each, float) or (isinstance(each, Term) and not each.bounds) for each in operands)
-    return [each if isinstance(each, Term) else real(each) if is_real else integer(int(each)) for each in operands]
+
+    def constant(value: float) -> Term:
+        return real(value) if is_real else integer(int(value))
+
+    return [each if isinstance(each, Term) else constant(each) for each in operands]
 
 
 def known(x: Term, bounds: Bounds | None) -> Term:
     """`x`, with bounds that are known by other means. None makes it count as a float."""
     if bounds == x.bounds:
         return x
-    fields = (bounds if each.name == "bounds" else getattr(x, each.name) for each in attrs.fields(type(x)) if each.init)  # type: ignore[arg-type]
-    return type(x)(*fields)
+    # An interned class takes its fields by position, which rules out attrs.evolve.
+    names = [field.name for field in attrs.fields(type(x)) if field.init]  # type: ignore[arg-type]
+    return type(x)(*(bounds if name == "bounds" else getattr(x, name) for name in names))
 
 
-def cast(x: Term, dtype: DType, bounds: Bounds | None = None) -> Term:
+def cast(x: Term, dtype: DType) -> Term:
     """In a tile of `dtype`. A float is rounded, to even."""
-    bounds = None if dtype.is_float and dtype is not DType.f32 else bounds or x.bounds
     if x.dtype is dtype:
         return x
+    bounds = None if dtype.is_float and dtype is not DType.f32 else x.bounds
     if isinstance(x, Constant) and (x.bounds or dtype is DType.f32):
-        return Constant(x.text, dtype, bounds) if not dtype.is_float or is_small(x.bounds) else real(x.value)
+        is_exact = not dtype.is_float or is_small(x.bounds)
+        return Constant(x.text, dtype, bounds) if is_exact else real(x.value)
     if isinstance(x, Ramp) and x.bounds and dtype in (DType.f32, DType.i32) and is_small(x.bounds):
         return Ramp(x.offset, x.partition_step, x.axis, x.step, dtype, bounds)
     return Op("cast", (x,), dtype, bounds)
@@ -179,6 +198,10 @@ def nearest(x: Term, bounds: Bounds = I32) -> Term:
     return Op("cast", (x,), DType.i32, bounds)
 
 
+def _is_always(x: Term, value: int | None) -> bool:
+    return x.bounds == (value, value)
+
+
 def binary(name: str, left: Operand, right: Operand) -> Term:
     """The bounds of the result may pass those of i32, in which case it wraps."""
     x, y = _terms(left, right)
@@ -189,11 +212,12 @@ def binary(name: str, left: Operand, right: Operand) -> Term:
     else:
         corners = [_ON_CORNERS[name](a, b) for a in x.bounds for b in y.bounds]
         bounds = min(corners), max(corners)
-        neutral = {"add": 0, "subtract": 0, "multiply": 1}.get(name)
         if bounds[0] == bounds[1] and is_within(bounds, I32):
             return integer(bounds[0])
-        if y.bounds == (neutral, neutral) or (x.bounds == (neutral, neutral) and name != "subtract"):
-            return x if y.bounds == (neutral, neutral) else y
+        if _is_always(y, _RIGHT_IDENTITIES.get(name)):
+            return x
+        if _is_always(x, _LEFT_IDENTITIES.get(name)):
+            return y
     if is_small(x.bounds, y.bounds, bounds):
         return Op(name, (x, y), DType.f32, bounds)
     return Op(name, (cast(x, DType.i32), cast(y, DType.i32)), DType.i32, bounds)
@@ -222,14 +246,16 @@ def bits(x: Term) -> Term:
     return Op("bits", (cast(x, DType.f32),), DType.i32, I32)
 
 
-def function(name: str, x: Term, bounds: Bounds | None = None) -> Term:
-    return Op(name, (x,), DType.f32, bounds)
+def function(name: str, x: Term) -> Term:
+    return Op(name, (x,), DType.f32, None)
 
 
 def select(condition: Term, chosen: Operand, other: Operand) -> Term:
     x, y = _terms(chosen, other)
-    if x is y or isinstance(condition, Constant):
-        return y if x is not y and isinstance(condition, Constant) and not condition.value else x
-    bounds = (min(x.bounds[0], y.bounds[0]), max(x.bounds[1], y.bounds[1])) if x.bounds and y.bounds else None
+    if isinstance(condition, Constant):
+        return x if condition.value else y
+    if x is y:
+        return x
+    bounds = hull(x.bounds, y.bounds) if x.bounds and y.bounds else None
     dtype = x.dtype if x.dtype is y.dtype else holder(bounds)
     return Op("select", (condition, cast(x, dtype), cast(y, dtype)), dtype, bounds)

@@ -34,6 +34,16 @@ def is_regular(offset: Dim, axis: Axis, others: Collection[Axis]) -> bool:
 
 
 @attrs.frozen
+class _Walk:
+    """A tile's free axes, by whether a DMA can stride along them, and in their terms its offsets on both sides."""
+
+    regular: list[Axis]
+    irregular: list[Axis]
+    in_hbm: Dim
+    on_chip: Dim
+
+
+@attrs.frozen
 class Transfers:
     """With `spreads_nan`, Trainium1 may transpose on the tensor engine, where a NaN reaches its neighbours."""
 
@@ -76,26 +86,25 @@ class Transfers:
     def _move(self, access: Load, near: Tile, masks: Masks, is_store: bool) -> None:
         space, core = self.space, self.space.core
         hiding = masks if is_store or _needs_masks(access, masks) else ()
-        regular, irregular, offset, column = self._sorted_axes(access.offset, near, hiding)
-        start, strides = _affine(offset, regular)
-        shape = (space.partition.extent, *([axis.extent for axis in regular] or [1]))
-        place, steps = _affine(column, regular)
+        walk = self._walk(access.offset, near, hiding)
+        start, strides = _affine(walk.in_hbm, walk.regular)
+        shape = (space.partition.extent, *([axis.extent for axis in walk.regular] or [1]))
+        place, steps = _affine(walk.on_chip, walk.regular)
         near = Tile(near.buffer, place, shape, (near.strides[0], *(steps or [1])))
-        down = linear_in(start, space.partition)
-        if down and is_nonnegative(down[0]) and not (irregular or hiding or looks_up(start)):
-            self._move_plainly(near, Tile(access.source, down[1], shape, (down[0], *(strides or [1]))), is_store)
+        down, top = linear_in(start, space.partition) or (None, start)
+        if down is not None and is_nonnegative(down) and not (walk.irregular or hiding or looks_up(start)):
+            self._move_plainly(near, Tile(access.source, top, shape, (down, *(strides or [1]))), is_store)
             return
         far = Tile(access.source, 0, shape, (1, *(strides or [1])))
         starts = select(self.translation.holds(hiding), self.translation.index(start, masks), -1)
         found = self.evaluation.in_sbuf(cast(starts, DType.i32))
-        with core.points("column", irregular) as point:
+        with core.points("column", walk.irregular) as point:
             own = attrs.evolve(near, offset=substitute(place, point))
             column_of_starts = attrs.evolve(space.along(found, ()), offset=substitute(space.column(found), point))
             operands = (instructions.SCATTER, far, own) if is_store else (instructions.GATHER, own, far)
             core.emit(*operands, column_of_starts, skips=bool(hiding))
 
-    def _sorted_axes(self, offset: Dim, near: Tile, masks: Masks) -> tuple[list[Axis], list[Axis], Dim, Dim]:
-        """The tile's regular and irregular free axes, and in terms of those its offsets in HBM and on the chip."""
+    def _walk(self, offset: Dim, near: Tile, masks: Masks) -> _Walk:
         space, hidden = self.space, frozenset().union(*map(atoms_of, masks))
         axes = [axis for axis in space.free if axis in space.varying(near)]
         irregular = [axis for axis in axes if axis in hidden or not is_regular(offset, axis, space.axes)]
@@ -104,8 +113,8 @@ class Transfers:
             every = (space.partition, *split)
             is_plain = all(is_regular(far, axis, every) and is_nonnegative(_stride(far, axis)) for axis in split)
             if is_plain and len(split) < space.core.facts.free_axes:
-                return split, [], far, column
-        return [axis for axis in axes if axis not in irregular], irregular, offset, space.column(near)
+                return _Walk(split, [], far, column)
+        return _Walk([axis for axis in axes if axis not in irregular], irregular, offset, space.column(near))
 
     def _move_plainly(self, near: Tile, far: Tile, is_store: bool) -> None:
         """A DMA is fast only in runs along the free axis. Where memory runs across the partitions, it transposes."""
@@ -121,15 +130,15 @@ class Transfers:
                 core.emit(instructions.STORE, _flipped(far.window(1, part.start, part.size)), turned)
         elif disagrees and self.spreads_nan and near.dtype.is_float and not is_store:
             self._load_through_tensor_engine(near, far)
+        elif is_store:
+            core.emit(instructions.STORE, far, near)
         else:
-            core.emit(*((instructions.STORE, far, near) if is_store else (instructions.LOAD, near, far)))
+            core.emit(instructions.LOAD, near, far)
 
     def _load_through_tensor_engine(self, near: Tile, far: Tile) -> None:
         core, rows, side = self.space.core, near.shape[0], self.space.core.facts.partitions
         if len(far.shape) == 2:
-            near, far = (
-                Tile(t.buffer, t.offset, (rows, 1, t.shape[1]), (t.strides[0], 0, t.strides[1])) for t in (near, far)
-            )
+            near, far = _as_one_slab(near), _as_one_slab(far)
         with core.blocks("part", Window(0, far.shape[2]), side) as part:
             staged = core.on_chip("staged", near.dtype, highest(far.shape[1]) * side)
             lying = Tile(staged.buffer, 0, (part.size, far.shape[1], rows), (staged.width, side, 1))
@@ -165,3 +174,8 @@ def _mirrored(access: Load, axes: Collection[Axis]) -> Load:
 
 def _flipped(tile: Tile) -> Tile:
     return tile.permuted(range(len(tile.shape))[::-1])
+
+
+def _as_one_slab(matrix: Tile) -> Tile:
+    (rows, columns), (down, along) = matrix.shape, matrix.strides
+    return Tile(matrix.buffer, matrix.offset, (rows, 1, columns), (down, 0, along))

@@ -16,7 +16,7 @@ from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.kinds import ScalarKind, SpecialKind
 from tilefoundry.ir.structured.scalar import Apply, Checked, Guard, Literal, Load, Loaded, Position, unconverted
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Atom, Axis, Dim, FloorDiv, bounds_of, from_terms, highest, terms_of
+from tilefoundry.ir.types.dim import Atom, Dim, FloorDiv, bounds_of, from_terms, highest, terms_of
 from tilefoundry.planning.tiling import strided
 from tilefoundry.utils.errors import CompileError
 from tilefoundry.utils.graph import postorder
@@ -69,15 +69,18 @@ def applied(kind: ScalarKind, dtype: DType, *args: Term) -> Term:
     if kind in _OPERATORS:
         result = terms.binary(_OPERATORS[kind], *args)
     elif kind in (BinaryKind.FLOOR_DIV, BinaryKind.MOD):
-        result = (floats if dtype.is_float else integers).floor_divmod(*args)[kind is BinaryKind.MOD]
+        quotient, rest = (floats if dtype.is_float else integers).floor_divmod(*args)
+        result = rest if kind is BinaryKind.MOD else quotient
     elif kind is BinaryKind.POW:
         result = floats.power(*args) if dtype.is_float else integers.power(args[0], args[1], dtype)
     elif kind is BinaryKind.DIV:
         result = floats.divide(*args)
     elif isinstance(kind, BinaryKind):
         result = integers.on_bits(kind.value, *args)
-    elif dtype.is_float:
-        result = floats.UNARY[kind if isinstance(kind, UnaryKind) else UnaryKind.EXP](*args)
+    elif kind is SpecialKind.DECAY:
+        result = floats.UNARY[UnaryKind.EXP](*args)
+    elif dtype.is_float and isinstance(kind, UnaryKind):
+        result = floats.UNARY[kind](*args)
     else:
         result = _ON_INTEGERS[kind](*args)
     return integers.fitted(result, dtype, kind.value)
@@ -101,7 +104,7 @@ class Translation:
 
         for node in postorder([root], operands):
             if (node, masks) not in self._done:
-                held(node.dtype)
+                held(node.dtype)  # it refuses f64
                 self._done[node, masks] = self._node(node, masks)
         return self._done[root, masks]
 
@@ -156,9 +159,8 @@ class Translation:
         if result.bounds == I32:
             estimate = applied(kind, DType.f32, *map(as_real, args))
             is_bad = floats.absolute(estimate) > _LARGEST_COUNT
-            self._memories.fail_if(
-                is_bad * self.holds(masks), "an i64 is out of range of the 32 bits that Trainium gives it"
-            )
+            what = "an i64 is out of range of the 32 bits that Trainium gives it"
+            self._memories.fail_if(is_bad * self.holds(masks), what)
         return result
 
     def _decoded(self, code: Term, dtype: DType) -> Term:
@@ -197,14 +199,13 @@ class Translation:
             return integer(dim)
         partition = self._space.partition
         offset, (down, *steps) = strided(dim, self._space.axes) or (0, ())
-        along: list[tuple[Axis | None, Dim]] = [
-            pair for pair in zip(self._space.free, steps, strict=True) if pair[1] != 0
-        ]
+        every = zip(self._space.free, steps, strict=True)
+        along: list[tuple[Axis | None, Dim]] = [(axis, step) for axis, step in every if step != 0]
         result = integer(0)
         for axis, step in along or [(None, 0)]:
             bounds = bounds_of(offset + partition * down + (0 if axis is None else axis * step))
             result += terms.Ramp(offset, down, axis, step, terms.holder(bounds), bounds)
-            offset = down = 0
+            offset = down = 0  # the first ramp has taken these
         return result
 
     def _atom(self, atom: Atom, masks: Masks) -> Term:
