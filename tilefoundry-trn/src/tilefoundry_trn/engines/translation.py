@@ -16,7 +16,7 @@ from tilefoundry.ir.structured.access import atoms_in
 from tilefoundry.ir.structured.kinds import ScalarKind, SpecialKind
 from tilefoundry.ir.structured.scalar import Apply, Checked, Guard, Literal, Load, Loaded, Position, unconverted
 from tilefoundry.ir.types import DType
-from tilefoundry.ir.types.dim import Atom, Dim, FloorDiv, bounds_of, from_terms, highest, terms_of
+from tilefoundry.ir.types.dim import Atom, Axis, Dim, FloorDiv, bounds_of, from_terms, highest, terms_of
 from tilefoundry.planning.tiling import strided
 from tilefoundry.utils.errors import CompileError
 from tilefoundry.utils.graph import postorder

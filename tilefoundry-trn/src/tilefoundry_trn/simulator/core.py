@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilefoundry_trn.simulator.capacity import capacities
 from tilefoundry_trn.simulator.dtypes import Array, DType
 from tilefoundry_trn.simulator.enums import PSUM, SBUF, MemoryRegion
 from tilefoundry_trn.simulator.errors import SimulatorError, calling_site
 from tilefoundry_trn.simulator.layout import Shape, row_major
-from tilefoundry_trn.simulator.memory import Allocation, Placements, Storage
+from tilefoundry_trn.simulator.memory import Address, Allocation, Placements, Storage
 from tilefoundry_trn.simulator.tensor import MAX_VIEW_RANK, NkiTensor
 from tilefoundry_trn.simulator.trace import Trace
 from tilefoundry_trn.simulator.values import integers
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tilefoundry_trn.simulator.launch import Launch
 
 RUNNING: ContextVar[Core | None] = ContextVar("nki core", default=None)
-_PSUM_WORD = 4
+_PSUM_WORD = 4  # bytes; a tile there starts on one, whatever its dtype
 
 
 def running_core() -> Core:
@@ -33,15 +33,20 @@ def running_core() -> Core:
     return core
 
 
-class Core:
-    """`accumulators` holds, by engine, the registers that reductions keep, and which of them have a value."""
+class Accumulators(NamedTuple):
+    """The registers, one for each partition, in which an engine reduces across instructions."""
 
+    values: Array
+    are_written: Array
+
+
+class Core:
     def __init__(self, launch: Launch, index: int) -> None:
         self.launch = launch
         self.machine = launch.machine
         self.index = index
         self.trace = Trace()
-        self.accumulators: dict[str, tuple[Array, Array]] = {}
+        self.accumulators: dict[str, Accumulators] = {}  # by engine
         self._capacities = capacities(self.machine)
         self._placements = {SBUF: Placements(), PSUM: Placements()}
 
@@ -56,12 +61,11 @@ class Core:
             tensor = NkiTensor(Storage(allocation), dtype, layout)
             return self.launch.share(self.index, tensor) if buffer is MemoryRegion.shared_hbm else tensor
         row_bytes = layout.free * dtype.itemsize
-        address = None if address is None else integers(address, "address")
+        given = None if address is None else integers(address, "address")
         self._check_tile(shape, row_bytes, buffer)
-        if address is not None:
-            self._check_address(address, shape[0], row_bytes, buffer, _PSUM_WORD if buffer is PSUM else dtype.itemsize)
-        storage = Storage(Allocation(buffer, shape[0], row_bytes, name, site, address))
-        if address is not None:
+        place = None if given is None else self._checked_address(given, shape[0], row_bytes, buffer, dtype)
+        storage = Storage(Allocation(buffer, shape[0], row_bytes, name, site, place))
+        if place is not None:
             self._placements[buffer].add(storage)
         return NkiTensor(storage, dtype, layout)
 
@@ -83,7 +87,9 @@ class Core:
                 fix="use smaller tiles",
             )
 
-    def _check_address(self, address: Shape, rows: int, row_bytes: int, buffer: MemoryRegion, unit: int) -> None:
+    def _checked_address(
+        self, address: Shape, rows: int, row_bytes: int, buffer: MemoryRegion, dtype: DType
+    ) -> Address:
         if len(address) != 2:
             raise SimulatorError(f"{address} is not an address", fix="write address=(partition, byte offset)")
         top, left = address
@@ -93,5 +99,7 @@ class Core:
                 f"which has {self.machine.partitions} of {self._capacities[buffer]}",
                 fix="lower the address, or leave it to the compiler",
             )
+        unit = _PSUM_WORD if buffer is PSUM else dtype.itemsize
         if left % unit:
             raise SimulatorError(f"the byte offset {left} is misaligned", fix=f"use a multiple of {unit}")
+        return Address(top, left)

@@ -27,7 +27,7 @@ def duration_ns(step: Step, machine: Machine, is_dependent: bool) -> float:
     else:
         on_vector = step.engine == "vector"
         cycles = _vector_cycles(step, machine, elements) if on_vector else max(machine["cycles.minimum"], elements)
-        if len(step.writes) > 1 and step.instruction != "nc_match_replace8":
+        if len(step.writes) > 1 and step.instruction != "nc_match_replace8":  # whose second result is positions
             cycles += machine["cycles.accumulator_read"]
         if is_dependent or elements < machine["cycles.minimum"]:
             cycles += machine["cycles.dependent"]
@@ -109,4 +109,4 @@ def _cycles_per_element(step: Step, machine: Machine, inputs: list[Region], tile
 
 def _innermost_stride(tile: Region) -> int:
     """In bytes."""
-    return abs(tile.layout.runs[-1][0]) * tile.dtype.itemsize if tile.layout.runs else 0
+    return abs(tile.layout.runs[-1].stride) * tile.dtype.itemsize if tile.layout.runs else 0

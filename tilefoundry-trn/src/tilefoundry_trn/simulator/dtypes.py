@@ -53,7 +53,9 @@ bool_ = DType("bool", 1)
 PACKED = (DType("float8_e5m2_x4", 4), DType("float8_e4m3fn_x4", 4), DType("float4_e2m1fn_x4", 2))
 FLOATS = (float32, tfloat32, bfloat16, float16, float8_e4m3, float8_e5m2, float8_e4m3fn, float8_e8m0fnu)
 INTEGERS = (int8, int16, int32, uint8, uint16, uint32, bool_)
-_USABLE: dict[str, DType] = {each: each for each in FLOATS + INTEGERS}
+USABLE = FLOATS + INTEGERS
+_BY_NAME: dict[str, DType] = {each: each for each in USABLE}
+_TF32_DROPPED = 13  # of the 23 bits of a float32's fraction
 
 
 def as_dtype(value: Any) -> DType:
@@ -61,11 +63,11 @@ def as_dtype(value: Any) -> DType:
     name = value
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         name = np.dtype(value).name
-    if isinstance(name, str) and name in _USABLE:
-        return _USABLE[name]
+    if isinstance(name, str) and name in _BY_NAME:
+        return _BY_NAME[name]
     if name in PACKED:
         raise SimulatorError(f"{name} needs NeuronCore v4", fix="use an unpacked dtype")
-    raise SimulatorError(f"NKI has no dtype {name!s}", fix=f"choose from: {', '.join(_USABLE)}")
+    raise SimulatorError(f"NKI has no dtype {name!s}", fix=f"choose from: {', '.join(_BY_NAME)}")
 
 
 def from_float32(values: Array, dtype: DType) -> Array:
@@ -78,10 +80,15 @@ def from_float32(values: Array, dtype: DType) -> Array:
         rounded = np.minimum(np.maximum(np.rint(values, dtype=np.float64), limits.min), limits.max)
         return np.where(rounded == rounded, rounded, 0).astype(dtype.numpy)
     if dtype is tfloat32:
-        bits = np.asarray(values, np.float32).view(np.uint32)
-        kept = (bits + np.uint32(0xFFF) + (bits >> np.uint32(13) & np.uint32(1))) & np.uint32(0xFFFFE000)
-        return np.where(np.isnan(values), values, kept.view(np.float32))
+        return _to_tfloat32(values)
     return values.astype(dtype.numpy, copy=False)
+
+
+def _to_tfloat32(values: Array) -> Array:
+    bits, dropped = np.asarray(values, np.float32).view(np.uint32), np.uint32(_TF32_DROPPED)
+    is_odd, just_under_half = bits >> dropped & np.uint32(1), np.uint32((1 << _TF32_DROPPED - 1) - 1)
+    kept = (bits + just_under_half + is_odd) >> dropped << dropped
+    return np.where(np.isnan(values), values, kept.view(np.float32))
 
 
 def convert(values: Array, source: DType, dtype: DType) -> Array:

@@ -10,19 +10,13 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from tilefoundry_trn.simulator import dtypes
+from tilefoundry_trn.simulator.arguments import Arguments
 from tilefoundry_trn.simulator.core import RUNNING
-from tilefoundry_trn.simulator.dtypes import Array
-from tilefoundry_trn.simulator.enums import MemoryRegion
 from tilefoundry_trn.simulator.errors import SOURCE_LINES, SimulatorError, Site
-from tilefoundry_trn.simulator.language.creation import in_hbm
 from tilefoundry_trn.simulator.launch import Launch
 from tilefoundry_trn.simulator.machine import Machine
-from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.timeline import Timeline
 
 ACTIVE: ContextVar[Session | None] = ContextVar("nki session", default=None)
@@ -76,12 +70,12 @@ class Kernel:
     def _launch(self, grid: int | None, /, *args: Any, **kwargs: Any) -> Any:
         if RUNNING.get() is not None:
             return self.func(*args, **kwargs)
-        session = self._session and (ACTIVE.get() or self._session)
+        session = (ACTIVE.get() or self._session) if self._session else None
         machine = session._machine if session else self._machine
         self._last.timeline = None
         try:
             self._check_source()
-            arguments = _Arguments(self._parameters, args, kwargs)
+            arguments = Arguments(self._parameters, args, kwargs)
             result, cores = Launch(machine, grid).run(lambda: self.func(*arguments.args, **arguments.kwargs))
             arguments.write_back()
             result = arguments.returned(result)
@@ -122,75 +116,9 @@ def _identity_test(code: CodeType) -> int | None:
     for constant in code.co_consts:
         if isinstance(constant, CodeType) and (line := _identity_test(constant)):
             return line
-    if dis.opmap["IS_OP"] not in code.co_code[::2]:
+    if dis.opmap["IS_OP"] not in code.co_code[::2]:  # This runs at every call, and disassembling is slow.
         return None
     for before, operation in itertools.pairwise(dis.get_instructions(code)):
         if operation.opname == "IS_OP" and not (before.opname == "LOAD_CONST" and before.argval is None):
             return operation.positions and operation.positions.lineno
     return None
-
-
-class _Passed(NamedTuple):
-    """The caller's `array`; its values in C order, which may be a copy; and the tensor over those."""
-
-    array: Array
-    packed: Array
-    tensor: NkiTensor
-
-
-class _Arguments:
-    """A call's arguments, with each array as a tensor in HBM."""
-
-    def __init__(self, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._arrays: dict[int, _Passed] = {}
-        self.args = [self._passed(each, names[n] if n < len(names) else str(n)) for n, each in enumerate(args)]
-        self.kwargs = {name: self._passed(each, name) for name, each in kwargs.items()}
-
-    def _passed(self, value: Any, name: str) -> Any:
-        if isinstance(value, list):
-            raise SimulatorError(f"the argument {name} is a list, which a kernel cannot take", fix="pass a tuple")
-        if type(value) is tuple:
-            return tuple(self._passed(each, name) for each in value)
-        if not isinstance(value, np.ndarray):
-            if hasattr(value, "__dlpack__"):
-                raise SimulatorError(f"the argument {name} is a {type(value).__name__}", fix="pass a NumPy array")
-            return value
-        if id(value) not in self._arrays:
-            packed = np.asarray(value, value.dtype.newbyteorder("=") if not value.dtype.isnative else None, order="C")
-            if not value.flags.writeable:
-                packed = packed.view()
-                packed.flags.writeable = False
-            try:
-                self._arrays[id(value)] = _Passed(value, packed, in_hbm(packed, name))
-            except SimulatorError as error:
-                raise SimulatorError(f"the argument {name}: {error.message}", fix=error.fix) from None
-        return self._arrays[id(value)].tensor
-
-    def write_back(self) -> None:
-        for array, packed, tensor in self._arrays.values():
-            if tensor.storage.modified and not np.may_share_memory(array, packed):
-                array[...] = packed
-
-    def returned(self, value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            results = [self.returned(each) for each in value]
-            return results if isinstance(value, list) else tuple(results)
-        if isinstance(value, dict):
-            return {key: self.returned(each) for key, each in value.items()}
-        if not isinstance(value, NkiTensor):
-            return value
-        for array, _, tensor in self._arrays.values():
-            if value is tensor:
-                return array
-        allocation = value.storage.allocation
-        try:
-            if value.buffer is not MemoryRegion.shared_hbm or value.indirection:
-                raise SimulatorError(
-                    f"an output must be a tensor in shared_hbm, and the kernel returns {value!r}",
-                    fix="allocate it with buffer=nl.shared_hbm, and fill it with nisa.dma_copy",
-                )
-            result = value.storage.read(value.region, "the output")
-        except SimulatorError as error:
-            error.span = allocation.site.span if allocation.site else None
-            raise
-        return result != 0 if value.dtype is dtypes.bool_ else result

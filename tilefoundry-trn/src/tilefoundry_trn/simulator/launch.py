@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from tilefoundry_trn.simulator.machine import Machine
 from tilefoundry_trn.simulator.tensor import NkiTensor
 
 
+class _Message(NamedTuple):
+    purpose: str
+    content: Any
+
+
 class Launch:
     """Two cores take turns, each running until it ends or must wait for the other, so a result never varies."""
 
@@ -23,8 +29,8 @@ class Launch:
         self.grid = grid
         self.count = grid or 1
         self._shared: dict[tuple[str, int], NkiTensor] = {}
-        self._allocated: list[dict[str, int]] = [{}, {}]
-        self._sent: list[list[Any]] = [[], []]
+        self._allocated: list[Counter[str]] = [Counter(), Counter()]
+        self._sent: list[list[_Message]] = [[], []]
         self._ended = [False, False]
         self._turns: list[threading.Semaphore] = []
 
@@ -59,7 +65,8 @@ class Launch:
 
     def share(self, core: int, tensor: NkiTensor) -> NkiTensor:
         """The one tensor that each core's allocation in shared HBM stands for, matched by name and then by order."""
-        position = self._allocated[core][tensor.name] = self._allocated[core].get(tensor.name, 0) + 1
+        self._allocated[core][tensor.name] += 1
+        position = self._allocated[core][tensor.name]
         shared = self._shared.setdefault((tensor.name, position), tensor)
         if (shared.shape, shared.dtype) != (tensor.shape, tensor.dtype):
             raise SimulatorError(
@@ -71,16 +78,16 @@ class Launch:
     def exchange(self, core: int, purpose: str, message: Any = None) -> Any:
         """Wait until the other core has come to the same point, and swap messages with it."""
         own, other = self._sent[core], self._sent[1 - core]
-        own.append((purpose, message))
+        own.append(_Message(purpose, message))
         while len(other) < len(own) and self.count == 2 and not self._ended[1 - core]:
             self._turns[1 - core].release()
             self._turns[core].acquire()
-        if len(other) < len(own) or other[len(own) - 1][0] != purpose:
+        if len(other) < len(own) or other[len(own) - 1].purpose != purpose:
             raise SimulatorError(
                 f"no other core comes to this {purpose}, so it would wait for ever",
                 fix="launch with kernel[2], and let both cores synchronise in the same order",
             )
-        return other[len(own) - 1][1]
+        return other[len(own) - 1].content
 
 
 def _run_on(core: Core, body: Callable[[], Any]) -> Any:

@@ -5,8 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 Shape = tuple[int, ...]
+
+
+class Run(NamedTuple):
+    stride: int
+    length: int
 
 
 class Layout:
@@ -14,7 +20,7 @@ class Layout:
 
     `low` and `high` bound the elements that it reaches, with `high` exclusive, and it is `dense` if it reaches each of
     those once. The names with `free` say the same of one partition: that is, of all axes but the first. `runs` is
-    the fewest (stride, count) pairs that walk a partition.
+    the fewest that walk a partition.
     """
 
     def __init__(self, shape: Shape, strides: Shape) -> None:
@@ -26,9 +32,10 @@ class Layout:
         self.runs = merged(axes[1:])
         self.low, self.high, self.dense = _reach(axes)
         self.free_low, self.free_high, self.free_dense = _reach(axes[1:])
-        self.free_contiguous = self.runs in ((), ((1, self.free),))
+        self.free_contiguous = are_contiguous(self.runs)
         self.longest_axis = max(shape[1:], default=1)
-        self.longest_stride = max((stride if stride > 0 else -stride - 1 for stride, _ in self.runs), default=0)
+        # A stride is held in two's complement, which reaches one further down than up.
+        self.longest_stride = max((max(run.stride, -run.stride - 1) for run in self.runs), default=0)
 
 
 layout_of = functools.lru_cache(maxsize=1 << 12)(Layout)
@@ -39,16 +46,20 @@ def row_major(shape: Shape) -> Layout:
     return layout_of(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
 
-def merged(axes: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+def merged(axes: Iterable[tuple[int, int]]) -> tuple[Run, ...]:
     """(stride, count) pairs, without those of one element and with neighbours joined where they can be."""
-    runs: list[tuple[int, int]] = []
+    runs: list[Run] = []
     for stride, count in axes:
         if count == 1:
             continue
-        if runs and runs[-1][0] == stride * count:
-            count *= runs.pop()[1]
-        runs.append((stride, count))
+        if runs and runs[-1].stride == stride * count:
+            count *= runs.pop().length
+        runs.append(Run(stride, count))
     return tuple(runs)
+
+
+def are_contiguous(runs: tuple[Run, ...]) -> bool:
+    return not runs or (len(runs) == 1 and runs[0].stride == 1)
 
 
 def restrided(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
@@ -70,4 +81,4 @@ def _reach(axes: list[tuple[int, int]]) -> tuple[int, int, bool]:
     low = sum(stride * (count - 1) for stride, count in axes if stride < 0)
     high = sum(stride * (count - 1) for stride, count in axes if stride > 0) + 1
     runs = merged(sorted(((abs(stride), count) for stride, count in axes), reverse=True))
-    return low, high, not runs or (len(runs) == 1 and runs[0][0] == 1)
+    return low, high, are_contiguous(runs)

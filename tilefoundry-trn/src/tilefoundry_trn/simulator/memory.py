@@ -13,6 +13,13 @@ from tilefoundry_trn.simulator.errors import SimulatorError, Site
 from tilefoundry_trn.simulator.layout import Layout
 
 
+class Address(NamedTuple):
+    """Where a tile that is placed by hand starts."""
+
+    partition: int
+    byte: int
+
+
 class Allocation:
     """All that is known of a tensor but its values, so that a trace can keep it and let the values go.
 
@@ -22,7 +29,13 @@ class Allocation:
     __slots__ = ("address", "buffer", "first", "last", "name", "nbytes", "on_chip", "row_bytes", "rows", "site")
 
     def __init__(
-        self, buffer: MemoryRegion, rows: int, row_bytes: int, name: str, site: Site | None, address: Any = None
+        self,
+        buffer: MemoryRegion,
+        rows: int,
+        row_bytes: int,
+        name: str,
+        site: Site | None,
+        address: Address | None = None,
     ) -> None:
         self.buffer = buffer
         self.on_chip = buffer is SBUF or buffer is PSUM
@@ -31,7 +44,7 @@ class Allocation:
         self.nbytes = rows * row_bytes
         self.name = name
         self.site = site
-        self.address: tuple[int, int] | None = address
+        self.address = address
         self.first = self.last = -1
 
     def __str__(self) -> str:
@@ -63,7 +76,7 @@ class Region(NamedTuple):
     def partitions(self) -> range:
         """On chip. These and `columns` count from the tile's own start, unless it was placed by hand."""
         allocation, size, count = self.allocation, self.dtype.itemsize, self.layout.shape[0]
-        start = self.offset * size // allocation.row_bytes + (allocation.address[0] if allocation.address else 0)
+        start = self.offset * size // allocation.row_bytes + (allocation.address.partition if allocation.address else 0)
         step = self.layout.strides[0] * size // allocation.row_bytes if count > 1 else 1
         return range(start, start + (count - 1) * step + 1, step)
 
@@ -71,7 +84,7 @@ class Region(NamedTuple):
     def columns(self) -> range:
         """The bytes of each partition, from the first that it touches to the last."""
         allocation, size = self.allocation, self.dtype.itemsize
-        start = self.offset * size % allocation.row_bytes + (allocation.address[1] if allocation.address else 0)
+        start = self.offset * size % allocation.row_bytes + (allocation.address.byte if allocation.address else 0)
         return range(start + self.layout.free_low * size, start + self.layout.free_high * size)
 
     def footprint(self) -> Array:
@@ -86,7 +99,7 @@ class Region(NamedTuple):
         return touched
 
 
-_ALL_SET = {1: 0xFF, 2: 0xFFFF, 4: 0xFFFF_FFFF}
+_ALL_SET = {1: 0xFF, 2: 0xFFFF, 4: 0xFFFF_FFFF}  # an element of a mask, by its bytes
 
 
 class Coverage:
@@ -190,7 +203,8 @@ class Storage:
         """Forget the bytes that a rival has written."""
         own = self.allocation
         assert own.address is not None
-        (top, left), partitions, columns = own.address, region.partitions, region.columns
+        top, left = own.address
+        partitions, columns = region.partitions, region.columns
         first_row = partitions.start - top if partitions.start >= top else (partitions.start - top) % partitions.step
         rows = range(first_row, min(partitions.stop - top, own.rows), partitions.step)
         start, stop = max(columns.start, left), min(columns.stop, left + own.row_bytes)
@@ -235,6 +249,10 @@ class _Placed(NamedTuple):
     right: int
     storage: weakref.ref[Storage]
 
+    def overlaps(self, other: _Placed) -> bool:
+        shares_bytes = self.left < other.right and other.left < self.right
+        return shares_bytes and self.top < other.bottom and other.top < self.bottom
+
 
 class Placements:
     """The tiles that were placed by hand in one memory, for as long as the kernel can still name them."""
@@ -243,14 +261,13 @@ class Placements:
         self._tiles: list[_Placed] = []
 
     def add(self, storage: Storage) -> None:
-        own, reference = storage.allocation, weakref.ref(storage)
+        own = storage.allocation
         assert own.address is not None
         top, left = own.address
-        bottom, right = top + own.rows, left + own.row_bytes
+        new = _Placed(top, top + own.rows, left, left + own.row_bytes, weakref.ref(storage))
         self._tiles = [each for each in self._tiles if each.storage() is not None]
-        for other_top, other_bottom, other_left, other_right, other in self._tiles:
-            overlaps = left < other_right and other_left < right and top < other_bottom and other_top < bottom
-            if overlaps and (rival := other()) is not None:
-                storage.rivals.append(other)
-                rival.rivals.append(reference)
-        self._tiles.append(_Placed(top, bottom, left, right, reference))
+        for other in filter(new.overlaps, self._tiles):
+            if (rival := other.storage()) is not None:
+                storage.rivals.append(other.storage)
+                rival.rivals.append(new.storage)
+        self._tiles.append(new)

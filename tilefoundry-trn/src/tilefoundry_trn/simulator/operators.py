@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -28,12 +28,14 @@ class Op:
         return call(self, *args, **kwargs)
 
 
-def _erfc(x: Array) -> Array:
-    return np.fromiter(map(math.erfc, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+class _ValidRange(NamedTuple):
+    low: float
+    high: float
+    text: str
 
 
-def _erf(x: Array) -> Array:
-    return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+def _on_each(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
 def _sigmoid(x: Any) -> Any:
@@ -49,8 +51,10 @@ def _in_float64(function: Callable[[Any], Any]) -> Callable[[Array], Array]:
     return lambda x: np.asarray(function(x.astype(np.float64)), np.float32)
 
 
+_erf, _erfc = _on_each(math.erf), _on_each(math.erfc)  # NumPy has neither
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
 _GELU_SLOPE = 1.702  # of the sigmoid that stands in for the normal distribution
+_GELU_CUBIC = 0.044715  # in the approximation by tanh
 _COMPOUND: dict[str, Callable[[Any], Any]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": _sigmoid,
@@ -58,7 +62,7 @@ _COMPOUND: dict[str, Callable[[Any], Any]] = {
     "erf_dx": lambda x: 2 / _ROOT_PI * np.exp(-x * x),
     "gelu": lambda x: x * _erfc(-x / _ROOT_2) / 2,
     "gelu_dx": lambda x: _erfc(-x / _ROOT_2) / 2 + x * np.exp(-x * x / 2) / (_ROOT_2 * _ROOT_PI),
-    "gelu_apprx_tanh": lambda x: x * _sigmoid(2 * _ROOT_2 / _ROOT_PI * (x + 0.044715 * x * x * x)),
+    "gelu_apprx_tanh": lambda x: x * _sigmoid(2 * _ROOT_2 / _ROOT_PI * (x + _GELU_CUBIC * x * x * x)),
     "gelu_apprx_sigmoid": lambda x: x * _sigmoid(_GELU_SLOPE * x),
     "gelu_apprx_sigmoid_dx": lambda x: _gate_derivative(_GELU_SLOPE * x),
     "silu": lambda x: x * _sigmoid(x),
@@ -74,26 +78,27 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     **{name: _in_float64(function) for name, function in _COMPOUND.items()},
 }
 # Outside these, the Scalar engine's tables give wrong answers. The reciprocal's is of the magnitude.
-VALID_RANGES = {
-    "log": (2.0**-64, 2.0**64, "[2**-64, 2**64]"),
-    "sqrt": (2.0**-116, 2.0**118, "[2**-116, 2**118]"),
-    "rsqrt": (2.0**-87, 2.0**97, "[2**-87, 2**97]"),
-    "reciprocal": (2.0**-42, 2.0**42, "[2**-42, 2**42] in magnitude"),
-    "sin": (-math.pi, math.pi, "[-pi, pi]"),
-    "arctan": (-math.pi / 2, math.pi / 2, "[-pi/2, pi/2]"),
+_VALID_RANGES = {
+    "log": _ValidRange(2.0**-64, 2.0**64, "[2**-64, 2**64]"),
+    "sqrt": _ValidRange(2.0**-116, 2.0**118, "[2**-116, 2**118]"),
+    "rsqrt": _ValidRange(2.0**-87, 2.0**97, "[2**-87, 2**97]"),
+    "reciprocal": _ValidRange(2.0**-42, 2.0**42, "[2**-42, 2**42] in magnitude"),
+    "sin": _ValidRange(-math.pi, math.pi, "[-pi, pi]"),
+    "arctan": _ValidRange(-math.pi / 2, math.pi / 2, "[-pi/2, pi/2]"),
 }
 COMPARISONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
 _REDUCING = ("add", "subtract", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor")
 ARITHMETIC = (*_REDUCING, *COMPARISONS, "power")
 UNARY = ("abs", "rsqrt", "reciprocal")
-BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
-REDUCTIONS = (*_REDUCING, *BITWISE[:3])
+REDUCING_BITS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+BITWISE = (*REDUCING_BITS, "left_shift", "right_shift")
+REDUCTIONS = (*_REDUCING, *REDUCING_BITS)
 UFUNCS: dict[str, np.ufunc] = {name: getattr(np, name) for name in (*ARITHMETIC, *BITWISE, "invert")}
 V4_ONLY = ("abs_max", "abs_min", "prelu", "log1p", "bypass")
 # Functions of tiles that NKI builds from several instructions, or that only name a reduction.
-COMPOSITE = ("divide", "mod", "fmod", "negative", "logical_not", "floor", "ceil", "trunc", "cos", "tan")
+_COMPOSITE = ("divide", "mod", "fmod", "negative", "logical_not", "floor", "ceil", "trunc", "cos", "tan")
 REDUCERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-OPS = {name: Op(name) for name in (*ACTIVATIONS, *UFUNCS, *V4_ONLY, *COMPOSITE, *REDUCERS)}
+OPS = {name: Op(name) for name in (*ACTIVATIONS, *UFUNCS, *V4_ONLY, *_COMPOSITE, *REDUCERS)}
 
 
 def name_of(op: Any, role: str, allowed: tuple[str, ...]) -> str:
@@ -125,8 +130,8 @@ def reduce(name: str, values: Array, axis: int) -> Array:
 
 def activate(name: str, x: Array) -> Array:
     """An activation on the Scalar engine."""
-    if name in VALID_RANGES:
-        low, high, text = VALID_RANGES[name]
+    if name in _VALID_RANGES:
+        low, high, text = _VALID_RANGES[name]
         checked = np.abs(x) if name == "reciprocal" else x
         outside = (checked < np.float32(low)) | (checked > np.float32(high))
         if outside.any():

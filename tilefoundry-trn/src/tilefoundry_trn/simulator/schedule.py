@@ -23,7 +23,10 @@ def _address_space(allocation: Allocation) -> Hashable:
 
 
 class _Area:
-    """A set of on-chip bytes, and when it was last read and written. `overlapping` includes itself."""
+    """A set of on-chip bytes, and when it was last read and written. `overlapping` includes itself.
+
+    `partitions` has a bit for each partition, and `columns` one for each byte from `start`.
+    """
 
     def __init__(self, region: Region) -> None:
         self.partitions = sum(1 << row for row in region.partitions)
@@ -34,7 +37,7 @@ class _Area:
 
     def overlaps(self, other: _Area) -> bool:
         low, high = (self, other) if self.start <= other.start else (other, self)
-        return bool(self.partitions & other.partitions and low.columns >> high.start - low.start & high.columns)
+        return bool(self.partitions & other.partitions and (low.columns >> (high.start - low.start)) & high.columns)
 
 
 class _Areas:
@@ -94,19 +97,19 @@ class _Leases:
             tiles = [tile for tile in trace.tiles if tile.buffer is buffer]
             if not all(tile.address for tile in tiles):
                 reserved = {extent(tile, machine) for tile in tiles if tile.address}
-                pool.take(union_length(sorted(reserved)))
+                pool.take(union_length(reserved))
 
     def start(self, tiles: list[Allocation]) -> float:
         for tile in tiles:
             if tile not in self._from:
-                self._from[tile] = self._pools[tile.buffer].take(extent(tile, self._machine)[1])
+                self._from[tile] = self._pools[tile.buffer].take(len(extent(tile, self._machine)))
         return max((self._from[tile] for tile in tiles), default=0.0)
 
     def finish(self, tiles: list[Allocation], position: int, end: float) -> None:
         for tile in tiles:
             self._until[tile] = max(self._until[tile], end)
             if tile.last == position:
-                self._pools[tile.buffer].give(extent(tile, self._machine)[1], self._until[tile])
+                self._pools[tile.buffer].give(len(extent(tile, self._machine)), self._until[tile])
 
 
 def _ports(step: Step, regions: list[Region], machine: Machine) -> list[Hashable]:
@@ -136,7 +139,8 @@ def schedule(trace: Trace, machine: Machine) -> Iterator[tuple[Step, float, floa
         regions = inputs + step.writes
         reads, writes = areas.of(inputs), areas.of(step.writes)
         ports = _ports(step, regions, machine)
-        leased = list({r.allocation: None for r in regions if r.allocation.on_chip and not r.allocation.address})
+        touched = dict.fromkeys(region.allocation for region in regions)
+        leased = [tile for tile in touched if tile.on_chip and not tile.address]
         start = max(
             leases.start(leased),
             *(free_from[port] for port in ports),

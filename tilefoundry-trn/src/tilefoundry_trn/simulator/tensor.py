@@ -10,7 +10,7 @@ from tilefoundry_trn.simulator import indexing
 from tilefoundry_trn.simulator.dtypes import DType, as_dtype
 from tilefoundry_trn.simulator.enums import MemoryRegion
 from tilefoundry_trn.simulator.errors import MissingName, SimulatorError
-from tilefoundry_trn.simulator.layout import Layout, Shape, layout_of, merged, restrided
+from tilefoundry_trn.simulator.layout import Layout, Shape, are_contiguous, layout_of, merged, restrided
 from tilefoundry_trn.simulator.memory import Region, Storage
 from tilefoundry_trn.simulator.values import VirtualRegister, integer, integers, is_integer, pattern_of
 
@@ -73,7 +73,7 @@ class NkiTensor:
     def is_contiguous(self) -> bool:
         if self.on_chip:
             return self.layout.free_contiguous
-        return merged(zip(self.strides, self.shape, strict=True)) in ((), ((1, self.size),))
+        return are_contiguous(merged(zip(self.strides, self.shape, strict=True)))
 
     def is_indirect(self) -> bool:
         return self.indirection is not None
@@ -111,7 +111,8 @@ class NkiTensor:
 
     def vector_select(self, dim: int, vector_offset: NkiTensor) -> NkiTensor:
         rows = vector_offset.shape[0] if isinstance(vector_offset, NkiTensor) else 1
-        return self.ap([[self.strides[0], rows], *self.get_pattern()[1:]], None, None, vector_offset, dim)
+        pattern = [[self.strides[0], rows], *self.get_pattern()[1:]]
+        return self.ap(pattern, vector_offset=vector_offset, indirect_dim=dim)
 
     def permute(self, dims: Shape) -> NkiTensor:
         dims = integers(dims, "dims")

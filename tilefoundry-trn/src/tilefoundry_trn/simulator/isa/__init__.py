@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from tilefoundry_trn.simulator import enums
+from tilefoundry_trn.simulator.api import functions_of
 from tilefoundry_trn.simulator.isa import (
     activations,
+    cores,
     dma,
     elementwise,
     matmul,
@@ -15,7 +17,6 @@ from tilefoundry_trn.simulator.isa import (
     search,
     selection,
 )
-from tilefoundry_trn.simulator.isa.issue import functions_of
 from tilefoundry_trn.simulator.values import VirtualRegister
 
 _ENUMS = (
@@ -29,7 +30,7 @@ _ENUMS = (
 )
 CONSTANTS: dict[str, Any] = {each.__name__: each for each in _ENUMS}
 NAMES: dict[str, Any] = {
-    **functions_of(activations, dma, elementwise, matmul, reductions, registers, search, selection),
+    **functions_of(activations, cores, dma, elementwise, matmul, reductions, registers, search, selection),
     **CONSTANTS,
     "VirtualRegister": VirtualRegister,
     **{f"{name}_engine": enums.engine[name] for name in ("tensor", "vector", "scalar", "gpsimd", "unknown")},

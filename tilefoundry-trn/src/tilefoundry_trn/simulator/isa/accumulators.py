@@ -1,4 +1,4 @@
-"""The registers, one for each partition, in which the Scalar and Vector engines reduce across instructions."""
+"""How the Scalar and Vector engines reduce across instructions."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tilefoundry_trn.simulator.core import Accumulators
 from tilefoundry_trn.simulator.dtypes import Array
 from tilefoundry_trn.simulator.enums import reduce_cmd
 from tilefoundry_trn.simulator.errors import SimulatorError
@@ -13,6 +14,8 @@ from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.operators import apply, reduce
 from tilefoundry_trn.simulator.tensor import NkiTensor
 
+# Those of an instruction that takes no value to start from.
+PLAIN_COMMANDS = tuple(each for each in reduce_cmd if each is not reduce_cmd.load_reduce)
 _IDENTITIES = {"add": 0.0, "multiply": 1.0, "maximum": -np.inf, "minimum": np.inf}
 
 
@@ -22,7 +25,7 @@ def accumulate(
     """Carry out `command` for an instruction that has computed `values`, and read the registers into `result`."""
     engine, count = issue.step.engine, issue.machine.partitions
     if engine not in issue.core.accumulators:
-        issue.core.accumulators[engine] = np.zeros((count, 1), np.float32), np.zeros(count, np.bool_)
+        issue.core.accumulators[engine] = Accumulators(np.zeros((count, 1), np.float32), np.zeros(count, np.bool_))
     registers, are_written = issue.core.accumulators[engine]
     partitions = like.region.partitions
     rows = slice(partitions.start, partitions.stop)

@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from tilefoundry_trn.simulator import dtypes, enums
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.errors import SimulatorError
-from tilefoundry_trn.simulator.isa.accumulators import accumulate
-from tilefoundry_trn.simulator.isa.issue import Issue, api
+from tilefoundry_trn.simulator.isa.accumulators import PLAIN_COMMANDS, accumulate
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.operators import ACTIVATIONS, activate, name_of
 from tilefoundry_trn.simulator.values import is_constant
 
 _NAMES = tuple(ACTIVATIONS)
-_BIASES = tuple(each for each in dtypes.FLOATS + dtypes.INTEGERS if each is not dtypes.tfloat32)
-_COMMANDS = tuple(each for each in enums.reduce_cmd if each is not enums.reduce_cmd.load_reduce)
+_BIASES = tuple(each for each in dtypes.USABLE if each is not dtypes.tfloat32)
 
 
 @api
@@ -49,7 +49,7 @@ def _activate(
     instruction: str, dst: Any, op: Any, data: Any, bias: Any, scale: Any, reduce_op: Any, reduce_res: Any, command: Any
 ) -> None:
     function = name_of(op, "op", _NAMES)
-    enums.check_member(command, "reduce_cmd", *_COMMANDS)
+    enums.check_member(command, "reduce_cmd", *PLAIN_COMMANDS)
     if reduce_op is not None or command in (enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce):
         name_of(reduce_op, "reduce_op", ("add",))
     issue = Issue(instruction, "scalar", function)

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes, enums
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.dtypes import Array, DType, convert, from_float32
 from tilefoundry_trn.simulator.enums import SBUF
 from tilefoundry_trn.simulator.errors import SimulatorError
-from tilefoundry_trn.simulator.isa.issue import Issue, api, check_not_both_in_psum, chosen_engine, tensor
+from tilefoundry_trn.simulator.isa.checks import check_not_both_in_psum, chosen_engine, tensor
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.operators import ARITHMETIC, BITWISE, UNARY, apply, name_of
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.values import is_constant, is_integer
@@ -61,10 +63,7 @@ def tensor_tensor(
     operator = name_of(op, "op", _BINARY)
     tiles = tensor(dst, "dst"), tensor(data1, "data1"), tensor(data2, "data2")
     are_words = all(tile.dtype in (dtypes.int32, dtypes.uint32) and tile.buffer is SBUF for tile in tiles)
-    engines: tuple[enums.engine, ...] = (_GPSIMD, _VECTOR) if are_words else (_VECTOR, _GPSIMD)
-    if operator in BITWISE or operator in _ON_GPSIMD:
-        engines = (_VECTOR,) if operator in BITWISE else (_GPSIMD,)
-    issue = Issue("tensor_tensor", chosen_engine(engine, *engines), operator)
+    issue = Issue("tensor_tensor", _engine_with_tiles(engine, operator, are_words), operator)
     dst = issue.operand(dst, "dst")
     data1, data2 = issue.operand(data1, "data1", like=dst), issue.operand(data2, "data2", like=dst)
     check_not_both_in_psum(data1=data1, data2=data2)
@@ -75,6 +74,15 @@ def tensor_tensor(
         issue.write_bits(dst, _exactly(operator, left.astype(np.int64).ravel(), right.astype(np.int64).ravel()))
     else:
         issue.write_floats(dst, apply(operator, issue.floats(data1, "data1"), issue.floats(data2, "data2")))
+
+
+def _engine_with_tiles(engine: Any, operator: str, are_words: bool) -> str:
+    if operator in BITWISE:
+        return chosen_engine(engine, _VECTOR)
+    if operator in _ON_GPSIMD:
+        return chosen_engine(engine, _GPSIMD)
+    # Only GpSimd is exact on 32-bit integers, so it has those by default.
+    return chosen_engine(engine, _GPSIMD, _VECTOR) if are_words else chosen_engine(engine, _VECTOR, _GPSIMD)
 
 
 def _exactly(operator: str, left: Array, right: Array) -> Array:

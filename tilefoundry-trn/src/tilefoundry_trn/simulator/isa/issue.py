@@ -2,107 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-from collections.abc import Callable
-from types import ModuleType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
-from tilefoundry_trn.simulator import dtypes, enums
+from tilefoundry_trn.simulator import dtypes
 from tilefoundry_trn.simulator.core import running_core
 from tilefoundry_trn.simulator.dtypes import Array, DType, from_float32
-from tilefoundry_trn.simulator.enums import PSUM, MemoryRegion
+from tilefoundry_trn.simulator.enums import PSUM
 from tilefoundry_trn.simulator.errors import IndexOutOfRange, SimulatorError, calling_site
+from tilefoundry_trn.simulator.isa.checks import check_dtype, check_size, tensor
 from tilefoundry_trn.simulator.memory import Region
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.trace import Step
 from tilefoundry_trn.simulator.values import VirtualRegister, is_constant, is_integer
-from tilefoundry_trn.spec import NKI_RELEASE
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-
-
-def api(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Make a function of NKI name itself in its errors, and explain a call that does not fit its signature."""
-
-    @functools.wraps(function)
-    def checked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        try:
-            return function(*args, **kwargs)
-        except SimulatorError as error:
-            error.message = f"{function.__name__}: {error.message}"
-            raise
-        except TypeError:
-            signature = inspect.signature(function)
-            try:
-                signature.bind(*args, **kwargs)
-            except TypeError as mismatch:
-                fix = f"in NKI {NKI_RELEASE} it is {function.__name__}({', '.join(signature.parameters)})"
-                raise SimulatorError(f"{function.__name__}: {mismatch}", fix=fix) from None
-            raise
-
-    return checked
-
-
-def functions_of(*modules: ModuleType) -> dict[str, Any]:
-    """The functions that those modules mark with `api`."""
-    return {
-        name: value
-        for module in modules
-        for name, value in vars(module).items()
-        if inspect.isfunction(value) and hasattr(value, "__wrapped__") and value.__module__ == module.__name__
-    }
-
-
-def tensor(value: Any, role: str) -> NkiTensor:
-    if not isinstance(value, NkiTensor):
-        raise SimulatorError(f"{role} must be a tensor, not {value!r}", fix="allocate one with nl.ndarray")
-    return value
-
-
-def chosen_engine(requested: Any, *allowed: enums.engine) -> str:
-    """The engine that was asked for, or else the first that is allowed."""
-    if requested is enums.engine.unknown:
-        return allowed[0].name
-    enums.check_member(requested, "engine", *allowed, enums.engine.unknown)
-    return str(requested.name)
-
-
-def check_buffer(tile: NkiTensor, role: str, buffer: MemoryRegion) -> None:
-    if tile.buffer is not buffer:
-        raise SimulatorError(
-            f"{role} must be in {buffer.name.upper()}, and is {tile!r}", fix=f"allocate it with buffer=nl.{buffer.name}"
-        )
-
-
-def check_dtype(tile: NkiTensor, role: str, *allowed: DType) -> None:
-    if tile.dtype not in allowed:
-        raise SimulatorError(f"{role} cannot be {tile.dtype}", fix=f"choose its dtype from: {', '.join(allowed)}")
-
-
-def check_same_dtype(**tiles: NkiTensor) -> None:
-    (role, tile), (other_role, other) = tiles.items()
-    if tile.dtype is not other.dtype:
-        raise SimulatorError(
-            f"{role} and {other_role} must have the same dtype, and are {tile.dtype} and {other.dtype}",
-            fix="cast with tensor_copy, or reinterpret with .view",
-        )
-
-
-def check_size(tile: NkiTensor, role: str, partitions: int, free: int) -> None:
-    if tile.shape[0] != partitions or tile.layout.free != free:
-        raise SimulatorError(
-            f"{role} must have {partitions} partitions of {free} elements, and has the shape {tile.shape}",
-            fix="slice or .broadcast the operands to match: an instruction does not broadcast by itself",
-        )
-
-
-def check_not_both_in_psum(**tiles: NkiTensor) -> None:
-    if all(tile.buffer is PSUM for tile in tiles.values()):
-        raise SimulatorError(f"{' and '.join(tiles)} cannot both be in PSUM", fix="copy one to SBUF first")
 
 
 class Issue:
@@ -181,9 +94,8 @@ class Issue:
     def resolved(self, view: NkiTensor, role: str) -> NkiTensor:
         """Where a view with a scalar offset is at this moment."""
         assert view.indirection is not None
-        source, stride, limit, _ = view.indirection
-        index = int(self.indices(source)[0])
-        offset = view.offset + index * stride
+        index, limit = int(self.indices(view.indirection.source)[0]), view.indirection.limit
+        offset = view.offset + index * view.indirection.stride
         row = view.storage.allocation.row_bytes // view.dtype.itemsize
         leaves_partition = view.on_chip and offset // row != view.offset // row
         if index < 0 or (limit is not None and index >= limit) or leaves_partition or not view.fits(offset):
@@ -233,11 +145,15 @@ class Issue:
         """`values` are of the tile's dtype. With `where`, an index, they are only those that it picks."""
         region, storage = self._use(tile), tile.storage
         self.step.writes.append(region)
-        storage.write(
-            region, values.reshape(tile.shape) if where is ... and values.ndim else values, self.step.site, where
-        )
-        if storage.summed is not None:
-            (storage.summed.add if self.step.engine == "tensor" else storage.summed.discard)(region, where)
+        if where is ... and values.ndim:
+            values = values.reshape(tile.shape)
+        storage.write(region, values, self.step.site, where)
+        if storage.summed is None:
+            return
+        if self.step.engine == "tensor":
+            storage.summed.add(region, where)
+        else:
+            storage.summed.discard(region, where)
 
     def write_floats(self, tile: NkiTensor, values: Array) -> None:
         self.write(tile, from_float32(values, tile.dtype))
@@ -248,12 +164,13 @@ class Issue:
         self.write(tile, values.astype(tile.dtype.bits).view(tile.dtype.numpy))
 
     def _use(self, tile: NkiTensor) -> Region:
+        """Make the tile live up to this instruction."""
         allocation = tile.storage.allocation
         if allocation.first < 0 and allocation.on_chip:
             allocation.first = self.position
             self.core.trace.tiles.append(allocation)
         allocation.last = self.position
-        return Region(allocation, tile.dtype, tile.layout, tile.offset)
+        return tile.region
 
 
 def out_of_range(view: NkiTensor, role: str, index: int) -> IndexOutOfRange:

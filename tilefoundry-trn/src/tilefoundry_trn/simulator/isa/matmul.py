@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes, enums
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.dtypes import Array
 from tilefoundry_trn.simulator.enums import PSUM, SBUF, check_member
 from tilefoundry_trn.simulator.errors import SimulatorError
-from tilefoundry_trn.simulator.isa.issue import (
-    Issue,
-    api,
+from tilefoundry_trn.simulator.isa.checks import (
     check_buffer,
     check_dtype,
     check_same_dtype,
@@ -20,6 +19,7 @@ from tilefoundry_trn.simulator.isa.issue import (
     chosen_engine,
     tensor,
 )
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.values import integers, is_integer
 
@@ -63,12 +63,10 @@ def nc_matmul(
     _check_dtypes(dst, stationary, moving)
     left = issue.floats(stationary, "stationary").reshape(k * depth, m)
     right = issue.floats(moving, "moving").reshape(k * depth, n)
-    for is_promised, values, role in (
-        (is_stationary_onezero, left, "stationary"),
-        (is_moving_onezero, right, "moving"),
-    ):
-        if is_promised and not np.isin(values, (0, 1)).all():
-            raise SimulatorError(f"{role} is not all ones and zeros", fix=f"leave is_{role}_onezero out")
+    if is_stationary_onezero:
+        _check_ones_and_zeros(left, "stationary")
+    if is_moving_onezero:
+        _check_ones_and_zeros(right, "moving")
     issue.write(dst, _accumulated(issue, dst, _product(left, right).reshape(dst.shape), accumulate))
 
 
@@ -136,6 +134,11 @@ def _check_dtypes(dst: NkiTensor, stationary: NkiTensor, moving: NkiTensor) -> N
         )
 
 
+def _check_ones_and_zeros(values: Array, role: str) -> None:
+    if not np.isin(values, (0, 1)).all():
+        raise SimulatorError(f"{role} is not all ones and zeros", fix=f"leave is_{role}_onezero out")
+
+
 def _check_tiling(issue: Issue, position: tuple[int, ...], size: tuple[int, ...], k: int, m: int, depth: int) -> None:
     if len(position) != 2 or len(size) != 2:
         raise SimulatorError("tile_position and tile_size go together", fix="give both, each as (rows, columns)")
@@ -151,11 +154,13 @@ def _check_tiling(issue: Issue, position: tuple[int, ...], size: tuple[int, ...]
 
 
 def _accumulated(issue: Issue, dst: NkiTensor, product: Array, accumulate: Any) -> Array:
+    """With None, it adds to just those elements that a matmul has started."""
     if accumulate is not None and not is_integer(accumulate):
         raise SimulatorError(f"accumulate cannot be {accumulate!r}", fix="give True, False or None")
     summed, region = dst.storage.summed, dst.region
     assert summed is not None
-    if (accumulate is not None and not accumulate) or (accumulate is None and summed.is_empty):
+    overwrites = summed.is_empty if accumulate is None else not accumulate
+    if overwrites:
         return product
     if summed.holds(region):
         product += issue.read(dst, "dst")

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes, enums
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.errors import SimulatorError
 from tilefoundry_trn.simulator.isa.accumulators import accumulate
+from tilefoundry_trn.simulator.isa.checks import check_not_both_in_psum, check_size
 from tilefoundry_trn.simulator.isa.elementwise import ON_VECTOR, scalar_operand
-from tilefoundry_trn.simulator.isa.issue import Issue, api, check_not_both_in_psum, check_size
-from tilefoundry_trn.simulator.operators import BITWISE, REDUCTIONS, apply, name_of, reduce
+from tilefoundry_trn.simulator.isa.issue import Issue
+from tilefoundry_trn.simulator.operators import BITWISE, REDUCING_BITS, REDUCTIONS, apply, name_of, reduce
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.values import integers
 
-_ACROSS_PARTITIONS = ("add", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor")
+_ACROSS_PARTITIONS = ("add", "maximum", *REDUCING_BITS)
 
 
 def trailing_axes(data: NkiTensor, axis: Any) -> int:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.enums import PSUM
 from tilefoundry_trn.simulator.errors import SimulatorError
-from tilefoundry_trn.simulator.isa.issue import Issue, api, check_dtype, tensor
+from tilefoundry_trn.simulator.isa.checks import check_dtype, tensor
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.values import VirtualRegister, int32
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.dtypes import Array
 from tilefoundry_trn.simulator.errors import SimulatorError
+from tilefoundry_trn.simulator.isa.checks import check_dtype, check_size
 from tilefoundry_trn.simulator.isa.elementwise import constant_of
-from tilefoundry_trn.simulator.isa.issue import Issue, api, check_dtype, check_size
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.tensor import NkiTensor
 
 _WIDTH = 8

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes, enums
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.dtypes import Array, convert, from_float32
 from tilefoundry_trn.simulator.errors import IndexOutOfRange, SimulatorError
-from tilefoundry_trn.simulator.isa.accumulators import accumulate
+from tilefoundry_trn.simulator.isa.accumulators import PLAIN_COMMANDS, accumulate
+from tilefoundry_trn.simulator.isa.checks import check_dtype, check_not_both_in_psum, check_same_dtype
 from tilefoundry_trn.simulator.isa.elementwise import constant_of
-from tilefoundry_trn.simulator.isa.issue import Issue, api, check_dtype, check_not_both_in_psum, check_same_dtype
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.operators import COMPARISONS, OPS, UFUNCS, name_of
 from tilefoundry_trn.simulator.tensor import NkiTensor
 from tilefoundry_trn.simulator.values import int32, integers, is_constant, is_integer, pattern_of
@@ -20,8 +22,7 @@ from tilefoundry_trn.simulator.values import int32, integers, is_constant, is_in
 _LOWEST = float(np.finfo(np.float32).min)
 _EXACT_INTEGERS = 1 << 24  # in float32
 _UNCHANGED = 255  # in a shuffle's mask
-_COMMANDS = (enums.reduce_cmd.idle, enums.reduce_cmd.reset, enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce)
-_NOT_32_BITS = (*(each for each in dtypes.FLOATS + dtypes.INTEGERS if each.itemsize < 4), dtypes.float32)
+_NARROW_OR_FLOAT32 = (*(each for each in dtypes.USABLE if each.itemsize < 4), dtypes.float32)
 
 
 def _affine_values(issue: Issue, dst: NkiTensor, pattern: Any, offset: Any, channel_multiplier: Any) -> Array:
@@ -105,13 +106,13 @@ def select_reduce(
     name: str | None = None,
 ) -> None:
     name_of(reduce_op, "reduce_op", ("maximum",))
-    enums.check_member(reduce_cmd, "reduce_cmd", *_COMMANDS)
+    enums.check_member(reduce_cmd, "reduce_cmd", *PLAIN_COMMANDS)
     issue = Issue("select_reduce", "vector")
     dst = issue.operand(dst, "dst")
     predicate, on_true = issue.operand(predicate, "predicate", like=dst), issue.operand(on_true, "on_true", like=dst)
     check_not_both_in_psum(predicate=predicate, on_true=on_true)
     check_dtype(predicate, "predicate", dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16)
-    check_dtype(on_true, "on_true", *_NOT_32_BITS)
+    check_dtype(on_true, "on_true", *_NARROW_OR_FLOAT32)
     if isinstance(reduce_res, NkiTensor):
         check_dtype(reduce_res, "reduce_res", *dtypes.FLOATS)
     chosen = (issue.floats(predicate, "predicate") != 0) != bool(reverse_pred)
@@ -136,7 +137,7 @@ def range_select(
     name: str | None = None,
 ) -> None:
     name_of(reduce_op, "reduce_op", ("maximum",))
-    enums.check_member(reduce_cmd, "reduce_cmd", *_COMMANDS)
+    enums.check_member(reduce_cmd, "reduce_cmd", *PLAIN_COMMANDS)
     issue = Issue("range_select", "vector")
     issue.require_v3("it")
     dst = issue.operand(dst, "dst")

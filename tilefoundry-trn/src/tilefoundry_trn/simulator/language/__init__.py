@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tilefoundry_trn.simulator import dtypes
+from tilefoundry_trn.simulator.api import functions_of
 from tilefoundry_trn.simulator.enums import PSUM, SBUF, MemoryRegion
 from tilefoundry_trn.simulator.indexing import ds
-from tilefoundry_trn.simulator.isa.issue import functions_of
 from tilefoundry_trn.simulator.language import arithmetic, control, creation
 from tilefoundry_trn.simulator.machine import Machine
 from tilefoundry_trn.simulator.operators import OPS
@@ -46,9 +46,7 @@ NAMES: dict[str, Any] = {
     **functions_of(arithmetic, creation),
     **{name: getattr(control, name) for name in _CONTROL},
     **dict.fromkeys(("affine_range", "sequential_range", "static_range"), control.unrolled_range),
-    **{
-        "bool_" if each is dtypes.bool_ else str(each): each for each in dtypes.FLOATS + dtypes.INTEGERS + dtypes.PACKED
-    },
+    **{"bool_" if each is dtypes.bool_ else str(each): each for each in dtypes.USABLE + dtypes.PACKED},
     **MemoryRegion.__members__,
     **{each.__name__: each for each in (MemoryRegion, NKIObject, NkiTensor, ds)},
     "DType": str,

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.dtypes import DType
 from tilefoundry_trn.simulator.enums import PSUM
 from tilefoundry_trn.simulator.errors import SimulatorError
 from tilefoundry_trn.simulator.isa.activations import activation
+from tilefoundry_trn.simulator.isa.checks import tensor
 from tilefoundry_trn.simulator.isa.elementwise import reciprocal, tensor_copy, tensor_scalar, tensor_tensor
-from tilefoundry_trn.simulator.isa.issue import Issue, api, tensor
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.isa.reductions import tensor_reduce, trailing_axes
 from tilefoundry_trn.simulator.isa.selection import tensor_copy_predicated
 from tilefoundry_trn.simulator.language.creation import assign, broadcast_to, in_sbuf, ndarray
@@ -125,7 +127,7 @@ def _inverse(value: Any) -> Any:
 
 def _reduced(name: str, x: NkiTensor, axis: Any, dtype: Any, keepdims: bool) -> NkiTensor:
     first = trailing_axes(x, axis)
-    ones = x.ndim - first if keepdims else int(first == 1)
+    ones = x.ndim - first if keepdims else int(first == 1)  # a tile has at least one free axis
     result = ndarray(x.shape[:first] + (1,) * ones, dtype or x.dtype)
     tensor_reduce(result, OPS[name], x, axis)
     return result
@@ -139,6 +141,7 @@ def mean(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> NkiTen
 
 @api
 def var(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> NkiTensor:
+    """As in NKI, it keeps the axes whatever `keepdims` says."""
     deviations = _binary("subtract", x, mean(x, axis, dtypes.float32, True), dtypes.float32)
     return mean(_unary("square", deviations, None), axis, dtype or x.dtype, True)
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from tilefoundry_trn.simulator import dtypes
+from tilefoundry_trn.simulator.api import api
 from tilefoundry_trn.simulator.core import running_core
 from tilefoundry_trn.simulator.enums import PSUM, SBUF, MemoryRegion
 from tilefoundry_trn.simulator.errors import SimulatorError
+from tilefoundry_trn.simulator.isa.checks import check_buffer, tensor
 from tilefoundry_trn.simulator.isa.dma import dma_copy
 from tilefoundry_trn.simulator.isa.elementwise import constant_of, memset, tensor_copy
-from tilefoundry_trn.simulator.isa.issue import Issue, api, check_buffer, tensor
+from tilefoundry_trn.simulator.isa.issue import Issue
 from tilefoundry_trn.simulator.isa.matmul import nc_matmul, nc_transpose
 from tilefoundry_trn.simulator.isa.selection import nc_n_gather, nc_stream_shuffle
 from tilefoundry_trn.simulator.layout import row_major
