@@ -103,10 +103,8 @@ class Loop:
         return self.cost(max(self.busy.values()))
 
     def used_bytes(self, store: Store, depths: tuple[int, ...]) -> int:
-        own = (
-            ring.slot_bytes * depth for ring, depth in zip(self.rings, depths, strict=True) if ring.store == store.name
-        )
-        return store.fixed_bytes + sum(own)
+        rings = zip(self.rings, depths, strict=True)
+        return store.fixed_bytes + sum(ring.slot_bytes * depth for ring, depth in rings if ring.store == store.name)
 
     def fits(self, depths: tuple[int, ...]) -> bool:
         return all(self.used_bytes(store, depths) <= store.capacity for store in self.stores)
@@ -134,6 +132,7 @@ def are_apart(first: Task, second: Task, distance: int, interval: int) -> bool:
 
 
 def violations(loop: Loop, timing: Timing) -> Iterator[str]:
+    """Why a timing is no solution. It is written apart from the solver's model, and so checks that too."""
     if (len(timing.starts), len(timing.depths)) != (len(loop.tasks), len(loop.rings)) or min(timing.starts) < 0:
         yield "it does not give each task a start, and each ring a depth"
         return
@@ -144,9 +143,9 @@ def violations(loop: Loop, timing: Timing) -> Iterator[str]:
             yield f"a trip needs {cycles} cycles of the {engine} engine, and one starts every {interval}"
             return
     for task in loop.tasks:
-        yield from (
-            f"{task.name} starts before {each} is done" for each in task.after if starts[task.name] < ends[each]
-        )
+        for each in task.after:
+            if starts[task.name] < ends[each]:
+                yield f"{task.name} starts before {each} is done"
     for a, b in loop.rivals:
         if not are_apart(a, b, starts[b.name] - starts[a.name], interval):
             yield f"{a.name} and {b.name} use the {a.engine} engine at once"

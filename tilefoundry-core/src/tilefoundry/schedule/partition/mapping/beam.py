@@ -48,7 +48,7 @@ class _Step:
     """Times at which all later nodes use the same are one column of room: only the fullest of them matters."""
 
     usages: Array  # by strategy and column, before this node
-    prices: Array
+    prices: Array  # by that column
     becomes: Array  # the column after this node, in rising order
     starts: Array  # of the runs in that
     most: Array  # that the later nodes can use, by column after this node
@@ -61,7 +61,7 @@ class _Plans:
     chosen: dict[int, Array]
     costs: Array
     bounds: Array  # by pricing, then by plan
-    left: Array
+    left: Array  # the room, by plan and column
 
     def __getitem__(self, kept: Array) -> _Plans:
         chosen = {node: choices[kept] for node, choices in self.chosen.items()}
@@ -110,6 +110,7 @@ class _Beam:
         self._usages = memory.by_node((table - np.repeat(least, memory.sizes, axis=0))[:, matters])
         self._pricings = _PRICINGS if self._prices.any() else _PRICINGS[:1]
         turns = {node: turn for turn, node in enumerate(self._order)}
+        # The turn of each node's last neighbour, after which its choice no longer matters.
         self._lasts = {node: max(map(turns.__getitem__, graph.tables[node]), default=0) for node in turns}
 
     def search(self, ceiling: float, reach: Reach) -> Found:
@@ -125,7 +126,8 @@ class _Beam:
         if (left < 0).any() or bounds[0] == math.inf:
             return Found(None, math.inf)
         plans = _Plans({}, np.zeros(1, dtype), bounds[:, None], left[None])
-        history, dropped, highest = [], math.inf, min(ceiling * (1 + ROUNDING) + error, np.finfo(float).max)
+        highest = min(ceiling * (1 + ROUNDING) + error, np.finfo(float).max)
+        history, dropped = [], math.inf
         for turn, node in enumerate(self._order):
             plans, origins, lost = self._extend(plans, turn, buckets.pop(node), steps[node], highest, reach.width)
             history.append(origins)

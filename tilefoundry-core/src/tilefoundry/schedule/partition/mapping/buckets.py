@@ -28,10 +28,12 @@ def order_of(graph: Graph, tick: Tick) -> list[int]:
     for node, parent in parents.items():
         children[parent].append(node)
         sizes[parent] += sizes[node]
-    order: list[int] = []
-    pending: list[int] = []
-    while pending := pending + sorted(children[order[-1] if order else None], key=lambda node: (-sizes[node], -node)):
+    for siblings in children.values():  # the smallest subtree comes last, and so is taken first
+        siblings.sort(key=lambda node: (-sizes[node], -node))
+    order, pending = [], children[None]
+    while pending:
         order.append(pending.pop())
+        pending += children[order[-1]]
     return order
 
 

@@ -55,9 +55,8 @@ class _Colour:
         for (height, width), alike in itertools.groupby(tables, np.shape):
             while batch := list(itertools.islice(alike, max(_BATCH_ENTRIES // (height * width), 1))):
                 self._batches.append(batch)
-        self._rows, self._columns = (
-            np.cumsum([0, *(len(b) * b[0].shape[axis] for b in self._batches)]) for axis in (0, 1)
-        )
+        self._rows = np.cumsum([0, *(len(batch) * batch[0].shape[0] for batch in self._batches)])
+        self._columns = np.cumsum([0, *(len(batch) * batch[0].shape[1] for batch in self._batches)])
         self._anchors, self._factors = np.full(self._columns[-1], math.inf), np.zeros(self._columns[-1])
         self._minima, self._sums = np.zeros(self._rows[-1]), np.zeros(self._rows[-1])
         self._products: dict[int, tuple[Array, Array, Array]] = {}
@@ -118,7 +117,8 @@ class Dual:
             if sweep % _WATCH_EVERY == 0:
                 self._tick(12 * len(self._memory.usages))
                 prices.watch(beliefs, temperature)
-            self._tick((len(beliefs) * (len(prices.times) + 8) * 4 + 150000) * bool(len(prices.times)))
+            priced = len(prices.times)
+            self._tick(len(beliefs) * (priced + 8) * 4 + 150000 if priced else 0)
             miss = prices.adjust(beliefs, temperature)
             moves = np.concatenate([earlier[:0], *(self._send(each, temperature) for each in self._colours)])
             unrest = (moves * moves).sum() / (len(self._slots) or 1)

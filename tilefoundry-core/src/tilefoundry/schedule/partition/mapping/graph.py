@@ -10,12 +10,14 @@ import attrs
 import numpy as np
 
 from tilefoundry.schedule.partition.mapping.errors import NoPlan
-from tilefoundry.schedule.partition.mapping.problem import IMPOSSIBLE, Array, MappingProblem
+from tilefoundry.schedule.partition.mapping.problem import IMPOSSIBLE, MOST_USAGE, Array, MappingProblem, ranked_times
 
-Plan: TypeAlias = dict[int, int]
-Domains: TypeAlias = Mapping[int, Array]
+Plan: TypeAlias = dict[int, int]  # each node's strategy
+Domains: TypeAlias = Mapping[int, Array]  # the strategies that each node may still take
+Span: TypeAlias = tuple[int, int]  # a half-open range of times
+# A Clock's `tick`. The numbers in a call of it are rough nanoseconds: so many for each entry, and some for overhead.
 Tick: TypeAlias = Callable[[float], None]
-Span: TypeAlias = tuple[int, int]
+EDGE_WORK = 8000  # the overhead of the few NumPy calls that visit one edge
 
 
 @attrs.frozen
@@ -53,9 +55,8 @@ class Graph:
     @property
     def work(self) -> int:
         """Of one pass over it."""
-        return 3 * self.entries + sum(
-            5000 * (len(self.tables[node]) + 1) + 900 * len(self.holds[node]) for node in self.costs
-        )
+        overhead = sum(5000 * (len(self.tables[node]) + 1) + 900 * len(self.holds[node]) for node in self.costs)
+        return 3 * self.entries + overhead
 
     def cost_of(self, plan: Plan) -> Any:
         nodes = sum(costs.item(plan[node]) for node, costs in self.costs.items())
@@ -155,8 +156,8 @@ def graph_of(problem: MappingProblem, tick: Tick, dtype: type = float) -> tuple[
         else:
             graph.join(a, b, lowered(table))
     if problem.usage_limit is not None:
-        times = {time: at for at, time in enumerate(sorted({time for each in problem.intervals for time in each}))}
-        graph.room = np.full(len(times), min(problem.usage_limit, 2**62), np.int64)
+        times = ranked_times(problem)
+        graph.room = np.full(len(times), min(problem.usage_limit, MOST_USAGE), np.int64)
         for node, (start, end) in enumerate(problem.intervals):
             if start < end:
                 graph.hold(node, (times[start], times[end]), problem.node_usages[node])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tilefoundry.schedule.partition.mapping.problem import IMPOSSIBLE, MappingProblem
+from tilefoundry.schedule.partition.mapping.problem import IMPOSSIBLE, MOST_USAGE, Array, MappingProblem, ranked_times
 
 
 def simple_plans(problem: MappingProblem) -> Iterator[tuple[int, ...]]:
@@ -24,28 +24,40 @@ def greedy(problem: MappingProblem) -> tuple[int, ...] | None:
     earlier: list[list[int]] = [[] for _ in problem.node_costs]
     for edge, pair in enumerate(problem.edges):
         earlier[max(pair)].append(edge)
-    times = {time: at for at, time in enumerate(sorted({time for each in problem.intervals for time in each}))}
-    least, changes = [min(each.tolist()) for each in problem.node_usages], np.zeros(len(times), np.int64)
-    if problem.usage_limit is not None:
-        for (start, end), usage in zip(problem.intervals, least, strict=True):
-            changes[times[start]] += usage
-            changes[times[end]] -= usage
-    used = changes.cumsum()
+    least = [min(each.tolist()) for each in problem.node_usages]
     choices: list[int] = []
-    for node, (start, end) in enumerate(problem.intervals):
-        rows = [problem.node_costs[node].tolist()]
-        for edge in earlier[node]:
-            (a, b), table = problem.edges[edge], problem.edge_costs[edge]
-            rows.append((table.diagonal() if a == b else table[choices[a]] if a < b else table[:, choices[b]]).tolist())
-        live, usages = (
-            used[times[start] : times[end] if problem.usage_limit is not None else 0],
-            problem.node_usages[node].tolist(),
-        )
-        room = (problem.usage_limit or 0) - int(live.max()) + least[node] if len(live) else math.inf
-        terms = enumerate(zip(*rows, strict=True))
-        allowed = [(sum(own), at) for at, own in terms if usages[at] <= room and IMPOSSIBLE not in own]
+    for node, left in enumerate(_room_while_live(problem, least)):
+        usages = problem.node_usages[node].tolist()
+        room = int(left.min()) + least[node] if len(left) else math.inf
+        rows = [problem.node_costs[node], *(_costs_beside(problem, edge, choices) for edge in earlier[node])]
+        allowed = {
+            strategy: sum(terms)
+            for strategy, terms in enumerate(zip(*(row.tolist() for row in rows), strict=True))
+            if usages[strategy] <= room and IMPOSSIBLE not in terms
+        }
         if not allowed:
             return None
-        choices.append(min(allowed)[1])
-        live += usages[choices[-1]] - least[node]
+        choices.append(min(allowed, key=allowed.__getitem__))
+        left -= usages[choices[-1]] - least[node]
     return tuple(choices)
+
+
+def _room_while_live(problem: MappingProblem, usages: Sequence[int]) -> list[Array]:
+    """For each node, a view of one shared array: the room that these usages leave. It is empty if there is no limit."""
+    if problem.usage_limit is None:
+        return [np.zeros(0, np.int64)] * len(usages)
+    times = ranked_times(problem)
+    changes = np.zeros(len(times), np.int64)
+    for (start, end), usage in zip(problem.intervals, usages, strict=True):
+        changes[times[start]] += usage
+        changes[times[end]] -= usage
+    left = min(problem.usage_limit, MOST_USAGE) - changes.cumsum()
+    return [left[times[start] : times[end]] for start, end in problem.intervals]
+
+
+def _costs_beside(problem: MappingProblem, edge: int, choices: Sequence[int]) -> Array:
+    """An edge's cost for each strategy of its later node, given the choice of its earlier one."""
+    (a, b), table = problem.edges[edge], problem.edge_costs[edge]
+    if a == b:
+        return table.diagonal()
+    return table[choices[a], :] if a < b else table[:, choices[b]]

@@ -26,17 +26,21 @@ def runs(starts: Array, sizes: Array) -> Array:
 class Memory:
     """The strategies of all nodes are numbered end to end, and so are the usages of all holds."""
 
+    # By node: its number, how many strategies it has, and the first of those.
     nodes: list[int]
-    sizes: Array  # by node
+    sizes: Array
     firsts: Array
-    owners: Array  # by hold
+    # By hold: its node's place in `nodes`, its span, and its first usage.
+    owners: Array
     starts: Array
     ends: Array
     offsets: Array
-    usages: Array  # by usage
+    # By usage: its amount, its hold and its strategy.
+    usages: Array
     holds: Array
     strategies: Array
-    room: Array  # by time
+    # By time.
+    room: Array
 
     @classmethod
     def of(cls, graph: Graph) -> Memory:
@@ -45,8 +49,19 @@ class Memory:
         owners, starts, ends = np.array(spans, np.int64).reshape(-1, 3).T
         usages = np.concatenate([graph.room[:0], *(u for node in graph.costs for u in graph.holds[node].values())])
         firsts, counts = starts_of(sizes), sizes[owners]
-        by_usage = usages, np.repeat(np.arange(len(owners)), counts), runs(firsts[owners], counts)
-        return cls(list(graph.costs), sizes, firsts, owners, starts, ends, starts_of(counts), *by_usage, graph.room)
+        return cls(
+            nodes=list(graph.costs),
+            sizes=sizes,
+            firsts=firsts,
+            owners=owners,
+            starts=starts,
+            ends=ends,
+            offsets=starts_of(counts),
+            usages=usages,
+            holds=np.repeat(np.arange(len(owners)), counts),
+            strategies=runs(firsts[owners], counts),
+            room=graph.room,
+        )
 
     def profile(self, amounts: Array) -> Array:
         """What is in use at each time, given an amount for each hold."""
@@ -67,12 +82,8 @@ class Memory:
 
     def at(self, times: Sequence[int]) -> Array:
         """What each strategy uses, with a row for each of some times."""
-        ordered = np.sort(np.array(times, np.int64))
-        starts, ends, count = (
-            np.searchsorted(ordered, self.starts),
-            np.searchsorted(ordered, self.ends),
-            self.sizes.sum(),
-        )
+        ordered, count = np.sort(np.array(times, np.int64)), self.sizes.sum()
+        starts, ends = np.searchsorted(ordered, self.starts), np.searchsorted(ordered, self.ends)
         changes = np.zeros((len(times) + 1) * count, np.int64)
         np.add.at(changes, (starts * count)[self.holds] + self.strategies, self.usages)
         np.subtract.at(changes, (ends * count)[self.holds] + self.strategies, self.usages)

@@ -61,8 +61,7 @@ class Neighbourhoods:
                 own = self._domains[node]
                 doubts = (self._relaxation.regrets[node][own] + 1) * noise.uniform(1, 2, len(own))
                 chosen[node] = np.union1d(own[np.argsort(doubts, kind="stable")[:strategies]], [self.plan[node]])
-                near = [
-                    other for other in self._graph.tables[node] if other not in chosen and len(self._domains[other]) > 1
-                ]
+                undecided = (other for other in self._graph.tables[node] if len(self._domains[other]) > 1)
+                near = [other for other in undecided if other not in chosen]
                 rim += rng.sample(near, min(len(near), count // 4))  # or one hub's neighbours would fill the part
         return chosen

@@ -18,6 +18,7 @@ _UNLIKELY = 1e-5  # a strategy with a lower chance hardly bends the bound
 _IDLE = 0.2  # with this share of the priced room unused, the prices are far too high
 _SLIDE = 1.2  # the momentum with which they then fall: a step is of the order of the temperature, however far to go
 _BACKTRACKS = 6  # each takes a quarter of the step before it
+_MOST_ENERGY = 200  # so that no weight is so small that the processor takes its slow path
 
 
 class Prices:
@@ -64,10 +65,8 @@ class Prices:
         self._is_idle = self.values @ slope < -_IDLE * (self.values @ room)
         miss = float((np.where(self.values > 0, np.abs(slope), slope) / (room + 1)).max())
         if self._curvature is None or usages.size < _FRESH_ENTRIES:
-            self._curvature, self._scales = (
-                self._covariance(chances) / temperature,
-                usages.max(1) + 1,
-            )
+            self._curvature = self._covariance(chances) / temperature
+            self._scales = usages.max(1) + 1
         damping = _DAMPING * (np.abs(slope) + 1) * self._scales / temperature + 1e-9 * self._curvature.diagonal()
         step = _bounded_step(self._curvature + np.diag(damping), slope, -self.values)
         change = self._rents_at(step)
@@ -111,8 +110,8 @@ class Prices:
 
 
 def weights_of(energies: Array) -> Array:
-    """exp(-energies), but never so small that the processor takes its slow path."""
-    weights: Array = np.exp(-np.minimum(energies, 200))
+    """exp(-energies), but with a floor."""
+    weights: Array = np.exp(-np.minimum(energies, _MOST_ENERGY))
     return weights
 
 

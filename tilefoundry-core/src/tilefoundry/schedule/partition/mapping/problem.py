@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tilefoundry.schedule.errors import ScheduleError
 
 IMPOSSIBLE = 10**18
-_MOST_USAGE = 2**62  # sums of usages are kept in 64 bits
+MOST_USAGE = 2**62  # sums of usages are kept in 64 bits
 Array: TypeAlias = NDArray[Any]
 
 
@@ -55,7 +55,7 @@ class MappingProblem:
             if not isinstance(usage_limit, numbers.Integral) or usage_limit < 0:
                 fix = "give a whole number that is not negative, or None for no limit"
                 raise ScheduleError(f"usage_limit is {usage_limit!r}", fix=fix)
-            if sum(max(each.tolist()) for each in usages) >= _MOST_USAGE:
+            if sum(max(each.tolist()) for each in usages) >= MOST_USAGE:
                 raise ScheduleError("the usages add up to 2**62 or more", fix="count them in a larger unit")
         self.__attrs_init__(costs, usages, spans, pairs, tables, None if usage_limit is None else int(usage_limit))
 
@@ -110,6 +110,12 @@ class MappingProblem:
         return [int(choice) for choice in choices]
 
 
+def ranked_times(problem: MappingProblem) -> dict[int, int]:
+    """Each time at which an interval starts or ends, and its rank among those."""
+    times = sorted({time for interval in problem.intervals for time in interval})
+    return {time: rank for rank, time in enumerate(times)}
+
+
 def _count(kind: str, **fields: Any) -> int:
     """The length that the fields share."""
     for name, value in fields.items():
@@ -148,7 +154,7 @@ def _node_costs(node: int, values: Any) -> Array:
 
 
 def _usages(node: int, values: Any, strategies: int) -> Array:
-    usages = _integers(values, f"the usages of node {node}", 0, _MOST_USAGE)
+    usages = _integers(values, f"the usages of node {node}", 0, MOST_USAGE)
     if usages.shape != (strategies,):
         message = f"node {node} has {strategies} costs, and its usages are {values!r:.60}"
         raise ScheduleError(message, fix="give one of each for each strategy")

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from tilefoundry.schedule.partition.mapping.errors import NoPlan
-from tilefoundry.schedule.partition.mapping.graph import Domains, Graph, Rule, Tick
+from tilefoundry.schedule.partition.mapping.graph import EDGE_WORK, Domains, Graph, Rule, Tick
 from tilefoundry.schedule.partition.mapping.memory import tighten
 from tilefoundry.schedule.partition.mapping.problem import Array
 
@@ -44,7 +44,7 @@ def propagate(graph: Graph, tick: Tick, nodes: set[int] | None = None) -> None:
         for a, b in list(edges):
             del edges[a, b]
             if a in graph.tables and b in graph.tables[a]:
-                tick(4 * graph.tables[a][b].size + 8000)
+                tick(4 * graph.tables[a][b].size + EDGE_WORK)
                 for edge in _revise(graph, a, b):
                     if edge not in edges:
                         pending[edge] = None
@@ -58,7 +58,7 @@ def _ordered(a: int, b: int) -> tuple[int, int]:
 
 
 def _revise(graph: Graph, a: int, b: int) -> list[tuple[int, int]]:
-    """It returns the edges that it has changed."""
+    """Apply the rules of `propagate` to one edge. It returns the other edges that this has changed."""
     changed = []
     if graph.tables[a][b].max() == math.inf:
         for node, other in ((a, b), (b, a)):
@@ -99,13 +99,14 @@ def _merge(graph: Graph, leader: int, follower: int) -> list[tuple[int, int]]:
 
 def consistent(graph: Graph, domains: Domains, tick: Tick) -> dict[int, Array]:
     """Of these strategies, those that some strategy of each neighbour allows. It raises NoPlan if a node has none."""
-    domains, pending = dict(domains), {node: None for node, own in domains.items() if len(own) < len(graph.costs[node])}
+    domains = dict(domains)
+    pending = {node: None for node, own in domains.items() if len(own) < len(graph.costs[node])}
     while pending:
         node, _ = pending.popitem()
         if not len(domains[node]):
             raise NoPlan
         for other, table in graph.tables[node].items():
-            tick(len(domains[node]) * table.shape[1] + 8000)
+            tick(len(domains[node]) * table.shape[1] + EDGE_WORK)
             supported = table[domains[node]].min(0)[domains[other]] < math.inf
             if not supported.all():
                 domains[other], pending[other] = domains[other][supported], None
@@ -132,7 +133,7 @@ def eliminate_chains(graph: Graph, tick: Tick) -> set[int]:
         others = list(graph.tables[node])
         entries = math.prod(len(graph.costs[each]) for each in (node, *others))
         if len(others) < 2 or entries <= _CHAIN_ENTRIES:
-            tick(2 * entries + 8000)
+            tick(2 * entries + EDGE_WORK)
             _eliminate(graph, node)
             changed.update(others)
             pending += others

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilefoundry.schedule.partition.mapping.graph import Graph, Plan, Tick
+from tilefoundry.schedule.partition.mapping.graph import EDGE_WORK, Graph, Plan, Tick
 from tilefoundry.schedule.partition.mapping.memory import Memory
 from tilefoundry.schedule.partition.mapping.problem import Array
 from tilefoundry.schedule.partition.mapping.relaxation import Relaxation
@@ -24,7 +24,7 @@ def rounded(relaxation: Relaxation, order: Sequence[int], tick: Tick) -> Plan | 
     for node in order:
         scores = relaxation.beliefs[node] + _MARKUP * rents[node]
         for other, table in guide.tables[node].items():
-            tick(3000 if other in plan else 2 * table.size + 8000)
+            tick(3000 if other in plan else 2 * table.size + EDGE_WORK)
             scores += table[:, plan[other]] if other in plan else (table + relaxation.beliefs[other]).min(1)
         for strategy in np.argsort(scores, kind="stable").tolist():
             tick(5000 + 6000 * len(guide.holds[node]))

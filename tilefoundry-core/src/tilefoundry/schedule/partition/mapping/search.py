@@ -38,6 +38,7 @@ _SLIGHT, _SLIGHT_PATIENCE = 1e-4, 5e9  # a gap below this share of the cost is n
 _NARROW_STATES, _NARROW_ENTRIES = 2**13, 2**21  # over all nodes: a search of about a tenth of a second
 _MOST_STATES, _MOST_ENTRIES = 2**23, 2**26  # over all nodes: a few hundred megabytes
 _WIDEST = Reach(2**15, 2**21)  # for one node, likewise
+_NARROWEST = Reach(8, 2**8)  # for one node, however many there are
 _WIDENING = 4  # so that all narrower searches together cost a third of the last
 
 
@@ -48,6 +49,15 @@ class _Branch:
     bound: float
     domains: Domains = attrs.field(order=False)
     prices: Mapping[int, float] = attrs.field(order=False)
+
+
+@attrs.frozen
+class _Cooled:
+    """A relaxation that has settled at `temperature`, and how far that moved its bound."""
+
+    relaxation: Relaxation
+    temperature: float
+    gain: float
 
 
 class Search:
@@ -105,7 +115,10 @@ class Search:
 
     def _scaled(self, states: int, entries: int) -> Reach:
         nodes = len(self._order) or 1
-        return Reach(min(max(states // nodes, 8), _WIDEST.width), min(max(entries // nodes, 2**8), _WIDEST.entries))
+        return Reach(
+            width=min(max(states // nodes, _NARROWEST.width), _WIDEST.width),
+            entries=min(max(entries // nodes, _NARROWEST.entries), _WIDEST.entries),
+        )
 
     def _offer(self, plan: Plan) -> None:
         """Of equal plans it keeps the first in the order of choosing."""
@@ -135,13 +148,13 @@ class Search:
         self._clock.tick(self._graph.work)
         self._domains = consistent(self._graph, self._root.promising(self._ceiling), self._clock.tick)
 
-    def _cooled(self, start: Relaxation, temperature: float) -> Iterator[tuple[Relaxation, float, float]]:
-        """After each step of cooling: the relaxation, the temperature, and how far the bound has moved."""
+    def _cooled(self, start: Relaxation, temperature: float) -> Iterator[_Cooled]:
+        """Each step of cooling, of which there is at least one."""
         dual, bound = Dual(start, self._clock.tick), -math.inf
         while True:
             dual.settle(temperature, _SWEEPS)
             relaxation = dual.relaxation()
-            yield relaxation, temperature, abs(relaxation.bound - bound)
+            yield _Cooled(relaxation, temperature, abs(relaxation.bound - bound))
             if temperature < _COLDEST + relaxation.error:
                 return
             bound, temperature = relaxation.bound, temperature * _COOLING
@@ -149,13 +162,13 @@ class Search:
     def _relax(self) -> None:
         began = peeked = self._clock.work
         self._hottest = typical_cost(self._graph) * _COOLING
-        for relaxation, _, gain in self._cooled(self._root, self._hottest):
-            self._root, self.bound = relaxation, max(self.bound, relaxation.bound)
+        for step in self._cooled(self._root, self._hottest):
+            self._root, self.bound = step.relaxation, max(self.bound, step.relaxation.bound)
             precision = _PRECISION * max((self._clock.work - began) / _PRECISE_WORK, 1)
-            if self.is_done or gain < precision * (relaxation.bound - self._graph.offset):
+            if self.is_done or step.gain < precision * (self._root.bound - self._graph.offset):
                 break
             if self._clock.work - peeked > _PEEK_WORK + 15 * self._graph.work:
-                self._round(relaxation)
+                self._round(self._root)
                 peeked = self._clock.work
         self._relaxing = self._clock.work - began
         self._round(self._root)
@@ -166,7 +179,7 @@ class Search:
     def _widen(self) -> Iterator[float]:
         """Ever wider searches of the whole. They prove plans whose doubt is spread over many small choices."""
         states, entries = _NARROW_STATES, _NARROW_ENTRIES
-        work = _STEP_WORK * len(self._order) * (len(self._order) > _MANY_NODES)
+        work = _STEP_WORK * len(self._order) if len(self._order) > _MANY_NODES else 0
         while states < _MOST_STATES:
             yield work
             states, entries, began = states * _WIDENING, min(entries * _WIDENING, _MOST_ENTRIES), self._clock.work
@@ -193,17 +206,19 @@ class Search:
             return []
         start = attrs.evolve(self._root.narrowed(domains), prices=branch.prices)
         temperature = min(max(_REHEAT * (self._ceiling - self._root.bound), _COLDEST), self._hottest)
-        for relaxation, temperature, gain in self._cooled(start, temperature):  # noqa: B007, B020
+        for step in self._cooled(start, temperature):
+            relaxation = step.relaxation
             if relaxation.bound > self._ceiling:
                 return []
-            if gain < _BRANCH_PRECISION * min(self._ceiling - relaxation.bound, relaxation.bound - self._graph.offset):
+            lacking, reached = self._ceiling - relaxation.bound, relaxation.bound - self._graph.offset
+            if step.gain < _BRANCH_PRECISION * min(lacking, reached):
                 break
         bound = max(branch.bound, relaxation.bound, self._search(domains, relaxation, self._reach))
         kept = relaxation.promising(self._ceiling)
         if bound > self._ceiling or not all(map(len, kept.values())):
             return []
         domains = {node: own[kept[node]] for node, own in domains.items()}
-        split = relaxation.split(kept, temperature, self._ceiling - relaxation.bound)
+        split = relaxation.split(kept, step.temperature, self._ceiling - relaxation.bound)
         if split is None:
             return [_Branch(bound, domains, relaxation.prices)]
         node, side = split

@@ -59,9 +59,8 @@ def solve_mapping(
         options.dump("mapping.problem.json", problem.to_json())
     _require_room(problem)
     known = {each: problem.cost_of(each) for each in (*given, *filter(problem.allows, simple_plans(problem)))}
-    # To check the plan at the end takes up to as long as all of that.
-    began -= time.monotonic() - began
-    outcome = _search(problem, options, began, has_plan=bool(known))
+    reserve = time.monotonic() - began  # to check the plan at the end takes up to as long as all of that
+    outcome = _search(problem, options, began - reserve, has_plan=bool(known))
     if outcome.choices is not None:
         known = {outcome.choices: problem.cost_of(outcome.choices)} | known
     if not known:
@@ -69,10 +68,12 @@ def solve_mapping(
     choices, cost = min(known.items(), key=lambda each: each[1])
     if not problem.allows(choices) or (outcome.is_done and choices != outcome.choices):
         raise InternalError(f"the search of {problem!r} contradicts the problem's own costs or usages")
-    bound = cost if outcome.is_done else min(cost, _least_terms(problem) if outcome.bound is None else outcome.bound)
-    solution = MappingSolution(
-        choices, Proof("OPTIMAL" if outcome.is_done else "FEASIBLE", cost, bound, outcome.is_done)
-    )
+    if outcome.is_done:
+        proof = Proof("OPTIMAL", cost, cost, True)
+    else:
+        bound = _least_terms(problem) if outcome.bound is None else outcome.bound
+        proof = Proof("FEASIBLE", cost, min(cost, bound), False)
+    solution = MappingSolution(choices, proof)
     options.dump("mapping.solution.json", json.dumps(attrs.asdict(solution)))
     return solution
 
@@ -103,6 +104,7 @@ def _search(
     choices, bound = tuple(plan[node] for node in range(len(plan))), min(search.bound, search.cost)
     if dtype is not float or search.cost < _EXACT_BELOW:
         return _Outcome(choices, base + math.ceil(bound), is_done)
+    # Floats may have rounded such sums, so only a search in Python's integers can prove the plan.
     exact = _search(problem, options, began, True, object) if is_done else _Outcome()
     return exact if exact.is_done else _Outcome(choices, base + math.floor(bound * (1 - ROUNDING * len(plan))))
 
