@@ -257,6 +257,23 @@ def test_integers_wrap_and_the_last_write_wins():
     assert_close(strict(function)(*given), function(*given))
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int64])
+def test_the_lowest_integer_divides_as_in_eager(dtype):
+    def function(x, y):
+        return x.fmod(y), x.div(y, rounding_mode="trunc")
+
+    edges = torch.tensor([torch.iinfo(dtype).min, -7, -2, 3, 7, torch.iinfo(dtype).max], dtype=dtype)
+    assert_close(strict(function)(edges[:, None], edges), function(edges[:, None], edges))
+
+
+def test_a_compared_number_wraps_and_a_nan_has_no_hamming_distance():
+    def function(x, rows):
+        return x == -1, x < 300, torch.cdist(rows, rows, p=0)
+
+    given = torch.tensor([0, 44, 255], dtype=torch.uint8), torch.tensor([[0.5, 1], [0, 1], [torch.nan, 1]])
+    assert_close(strict(function)(*given), function(*given), equal_nan=True)
+
+
 def test_the_inverse_functions_hold_at_the_edges():
     def function(y, x):
         return torch.atan2(y, x), y.atan(), y.asin(), y.acos(), y.sinh(), y.cosh(), y.asinh(), y.acosh(), y.hypot(x)

@@ -53,7 +53,7 @@ def backend(
     for each in example_inputs:
         # A DimVar is never negative, so Dynamo is asked to compile again for a number that is.
         if isinstance(each, torch.SymInt) and each.node.hint is not None and not each >= 0:
-            int(each)
+            int(each)  # which makes its value a guard
     is_on_host = all(each.is_cpu for each in example_inputs if isinstance(each, torch.Tensor))
     # Other devices have attention ops of their own. Fusion makes the spelled-out form whole again.
     with contextlib.nullcontext() if is_on_host else sdpa_kernel(SDPBackend.MATH):

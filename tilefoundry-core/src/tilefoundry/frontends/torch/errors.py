@@ -1,3 +1,5 @@
+"""What the frontend raises and warns of."""
+
 from __future__ import annotations
 
 from tilefoundry.utils.errors import CompileError

@@ -94,11 +94,8 @@ def _weights(given: Mapping[Node, Any], stored: Mapping[str, Any]) -> dict[Node,
     """Those that are used. Tied parameters become one."""
     first: dict[Any, Node] = {}
     for node, spec in given.items():
-        if (
-            spec.kind is not InputKind.USER_INPUT
-            and node.users
-            and isinstance(own := stored.get(spec.target), torch.Tensor)
-        ):
+        own = None if spec.kind is InputKind.USER_INPUT else stored.get(spec.target)
+        if node.users and isinstance(own, torch.Tensor):
             node.replace_all_uses_with(first.setdefault((own.data_ptr(), own.shape, own.stride(), own.dtype), node))
     return {node: given[node].target for node in first.values()}
 

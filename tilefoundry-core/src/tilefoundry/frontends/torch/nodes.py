@@ -65,8 +65,11 @@ def name_of(node: Node) -> str:
 
 
 def describe_lacking(lacking: Mapping[Node, str]) -> str:
-    reasons = {name_of(node): reason for node, reason in reversed(list(lacking.items()))}
-    named = (name + f" ({reason})" * bool(reason) for name, reason in reversed(reasons.items()))
+    """Each op is named once, with the reason for its first call."""
+    reasons: dict[str, str] = {}
+    for node, reason in lacking.items():
+        reasons.setdefault(name_of(node), reason)
+    named = (f"{name} ({reason})" if reason else name for name, reason in reasons.items())
     return f"TileFoundry cannot compile {', '.join(named)}"
 
 

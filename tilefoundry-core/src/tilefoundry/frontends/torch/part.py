@@ -16,7 +16,7 @@ from tilefoundry.frontends.torch.calls import Conversion
 from tilefoundry.frontends.torch.converters.registry import Number
 from tilefoundry.frontends.torch.errors import CannotConvertError
 from tilefoundry.frontends.torch.nodes import is_field, stand_in
-from tilefoundry.frontends.torch.types import Sizes, inverse, memory_order
+from tilefoundry.frontends.torch.types import Sizes, inverse, reordering
 from tilefoundry.ir.core.expr import Call, Var
 from tilefoundry.ir.hir.function import Function
 from tilefoundry.ir.hir.trace import tracing, unwrap
@@ -93,7 +93,7 @@ class Part:
 
     def program(self, name: str, outputs: Sequence[Node]) -> Program:
         with tracing():
-            body = unwrap([_permuted(self._value(each), memory_order(stand_in(each))) for each in outputs])
+            body = unwrap([_permuted(self._value(each), reordering(stand_in(each))) for each in outputs])
         exprs = set(walk_exprs([body]))
         inputs = tuple(each for each in self._inputs.values() if each.param in exprs)
         checks = tuple(dict.fromkeys(self._checks))
@@ -117,8 +117,7 @@ class Part:
     def _outside(self, node: Node) -> Any:
         own = stand_in(node)
         if isinstance(own, torch.Tensor):
-            order = None if node in self._weights else memory_order(own)
-            type, order = self._sizes.type(own), None if order == tuple(range(own.dim())) else order
+            type, order = self._sizes.type(own), None if node in self._weights else reordering(own)
             stored = TensorType([type.shape[axis] for axis in order], type.dtype) if order else type
             self._inputs[node] = Input(node, Var(stored, node.name, node in self._weights), order)
             return _permuted(Traced(self._inputs[node].param), order and inverse(order))
@@ -136,7 +135,7 @@ class Part:
 
 
 def _permuted(x: Traced, order: Sequence[int] | None) -> Any:
-    return ops.transpose(x, order) if order and list(order) != sorted(order) else x
+    return ops.transpose(x, order) if order else x
 
 
 def span_of(node: Node) -> Span | None:

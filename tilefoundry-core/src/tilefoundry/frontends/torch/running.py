@@ -14,7 +14,7 @@ from tilefoundry.driver import CompilerOptions, lower
 from tilefoundry.driver.verbs import build_loaded
 from tilefoundry.frontends.torch.nodes import stand_in
 from tilefoundry.frontends.torch.part import Program
-from tilefoundry.frontends.torch.types import inverse, memory_order
+from tilefoundry.frontends.torch.types import inverse, reordering
 from tilefoundry.frontends.torch.weights import Snapshot
 from tilefoundry.ir.core.module import as_module
 from tilefoundry.runtime import DictResource
@@ -32,7 +32,8 @@ class CompiledPart:
         self._passed = [(at, each.order) for at, each in enumerate(program.inputs) if not each.param.is_weight]
         self._weights = {each.param.name: at for at, each in enumerate(program.inputs) if each.param.is_weight}
         self._first_size = len(program.inputs)
-        self._orders = [_restoring(memory_order(stand_in(each))) for each in program.outputs]
+        orders = (reordering(stand_in(each)) for each in program.outputs)
+        self._restoring = [order and inverse(order) for order in orders]
         self._device = stand_in(program.outputs[0]).device
         self._loaded: dict[tuple[int, ...], tuple[Snapshot, Any]] = {}
         self._lowered: Any = None
@@ -45,9 +46,7 @@ class CompiledPart:
         results = kernel(*args)
         if not isinstance(results[0], torch.Tensor):  # no argument was one
             results = [to_torch(each).to(self._device) for each in results]
-        return [
-            each if order is None else each.permute(order) for each, order in zip(results, self._orders, strict=True)
-        ]
+        return [each.permute(order) if order else each for each, order in zip(results, self._restoring, strict=True)]
 
     def _kernel(self, weights: Sequence[Any]) -> Any:
         key = tuple(map(id, weights))
@@ -66,7 +65,3 @@ class CompiledPart:
             blanks = {name: each.new_zeros((), device="cpu").expand(each.shape) for name, each in stored.items()}
             self._lowered = self._lower(self._module.load(DictResource(blanks)))
         return build_loaded(self._lowered, DictResource(stored), self._emulate)
-
-
-def _restoring(order: tuple[int, ...] | None) -> tuple[int, ...] | None:
-    return inverse(order) if order and list(order) != sorted(order) else None

@@ -109,9 +109,8 @@ class Stages:
             if program := programs.get(stage):
                 sources = ((value(node), axis) for node, axis in map(self._sources.__getitem__, program.sizes))
                 sizes = [own if axis is None else graph.call_method("size", (own, axis)) for own, axis in sources]
-                results = graph.call_function(
-                    compiled(program), (*(value(each.node) for each in program.inputs), *sizes)
-                )
+                inputs = [value(each.node) for each in program.inputs]
+                results = graph.call_function(compiled(program), (*inputs, *sizes))
                 made |= {node: torch.fx.Proxy(results)[number].node for number, node in enumerate(program.outputs)}
         value(output)
         return GraphModule(self._module, graph).forward  # type: ignore[no-any-return]

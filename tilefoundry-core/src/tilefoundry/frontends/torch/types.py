@@ -29,9 +29,9 @@ def dtype_of(dtype: Any) -> DType:
 def hint_of(size: Any) -> int:
     """The size in the call that torch traced, or a stand-in if it depends on data. It adds no guard."""
     hint = size.node.hint if isinstance(size, torch.SymInt) else size
-    return int(
-        size.node.expr.xreplace(dict.fromkeys(size.node.expr.free_symbols, _UNKNOWN_SIZE)) if hint is None else hint
-    )
+    if hint is None:
+        hint = size.node.expr.xreplace(dict.fromkeys(size.node.expr.free_symbols, _UNKNOWN_SIZE))
+    return int(hint)
 
 
 def memory_order(tensor: Any) -> tuple[int, ...] | None:
@@ -44,6 +44,12 @@ def memory_order(tensor: Any) -> tuple[int, ...] | None:
             return None
         covered *= hint_of(shape[axis])
     return tuple(ranked[long.index(axis)] if axis in long else axis for axis in range(len(shape)))
+
+
+def reordering(tensor: Any) -> tuple[int, ...] | None:
+    """Its memory order, if it has one that is not simply that of its axes."""
+    order = memory_order(tensor)
+    return None if order == tuple(range(tensor.dim())) else order
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:

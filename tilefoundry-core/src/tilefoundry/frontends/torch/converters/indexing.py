@@ -18,8 +18,7 @@ from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.dim import Dim, product
 
 _KINDS = {"sum": "SUM", "add": "SUM", "mean": "SUM", "prod": "PROD", "multiply": "PROD", "amax": "MAX", "amin": "MIN"}
-
-_BAG_MEAN, _BAG_MAX = 1, 2
+_BAG_MEAN, _BAG_MAX = 1, 2  # torch's numbers for the modes of an embedding bag; 0 is the sum
 
 
 def _unwrapped(index: Any, size: Dim) -> Any:

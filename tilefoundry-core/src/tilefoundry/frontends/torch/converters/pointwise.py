@@ -12,6 +12,7 @@ from tilefoundry.ir.types import DType, TensorType
 
 _SAME_NAME = """abs cos erf exp exp2 expm1 log log1p log2 neg relu rsqrt sigmoid silu sin sqrt tanh
     bitwise_and bitwise_or bitwise_xor maximum minimum"""
+_LONGEST_SHIFT = 63  # it leaves only the sign, and torch gives the same for any count that is out of range
 
 
 def pointwise(names: str, function: Callable[..., Any]) -> None:
@@ -19,7 +20,7 @@ def pointwise(names: str, function: Callable[..., Any]) -> None:
     converts(names)(lambda out, *args: function(*(computed_as(each, out.dtype) for each in args)))
 
 
-def truncated(x: Any) -> Any:
+def _truncated(x: Any) -> Any:
     return ops.where(x < 0, ops.ceil(x), ops.floor(x)) if x.dtype.is_float else x
 
 
@@ -28,16 +29,25 @@ def is_negative(x: Any) -> Any:
     return (x < 0) | (1 / x < 0) if x.dtype.is_float else as_dtype(x, DType.i64) < 0
 
 
+def _is_rounded_down(x: Any, y: Any) -> Any:
+    """Whether the floor of a quotient of integers is not its truncation. `abs` would overflow at the lowest one."""
+    return (x % y != 0) & ((x < 0) != (y < 0))
+
+
+def truncated_quotient(x: Any, y: Any) -> Any:
+    return _truncated(x / y) if x.dtype.is_float else x // y + as_dtype(_is_rounded_down(x, y), x.dtype)
+
+
 def _fmod(x: Any, y: Any) -> Any:
+    if not x.dtype.is_float:
+        return x % y - y * as_dtype(_is_rounded_down(x, y), x.dtype)
     rest = abs(x) % abs(y)
     return ops.where(is_negative(x), -rest, rest)
 
 
 def _comparison(kind: str) -> Callable[..., Any]:
     def convert(out: TensorType, x: Value, y: Value) -> Any:
-        dtype = promoted(x, y)
-        # A float is rounded first, but an integer beyond the tensor's range must not wrap.
-        dtype = DType.i64 if dtype.is_integer and dtype.bytes < 4 else dtype
+        dtype = promoted(x, y)  # as in eager, a number is first rounded to it, or wraps
         return ops.binary(as_dtype(x, dtype), as_dtype(y, dtype), f"cmp_{kind}")
 
     return convert
@@ -50,7 +60,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _name in ("floor", "ceil"):
     pointwise(f"{_name} prims.{_name}", lambda x, name=_name: getattr(ops, name)(x) if x.dtype.is_float else x)
 pointwise("round.default prims.round", lambda x: ops.round(x) if x.dtype.is_float else x)
-pointwise("trunc prims.trunc", truncated)
+pointwise("trunc prims.trunc", _truncated)
 pointwise("sign sgn", lambda x: x if x.dtype is DType.bool else ops.where(x == x, ops.sign(x), 0))
 pointwise("reciprocal prims.reciprocal", lambda x: 1 / x)
 pointwise("mul prims.mul", lambda x, y: x & y if x.dtype is DType.bool else x * y)
@@ -100,9 +110,7 @@ def _div(out: TensorType, x: Value, y: Value, rounding_mode: str | None = None) 
     x, y = computed_as(x, out.dtype), computed_as(y, out.dtype)
     if rounding_mode == "floor":
         return x // y
-    if not out.dtype.is_float:
-        return (x - _fmod(x, y)) // y
-    return truncated(x / y) if rounding_mode else x / y
+    return x / y if out.dtype.is_float and not rounding_mode else truncated_quotient(x, y)
 
 
 @converts("pow prims.pow")
@@ -152,15 +160,17 @@ def _copy(out: TensorType, old: Traced, new: Value, non_blocking: bool = False) 
     return _cast(out, ops.reshape(new, new.shape[extra:]) if extra else new)
 
 
-def _power_of_two(out: TensorType, exponent: Value) -> Any:
-    return as_dtype(2, out.dtype) ** as_dtype(exponent, out.dtype)
+def _power_of_two(exponent: Value, dtype: DType) -> Any:
+    return as_dtype(2, dtype) ** as_dtype(exponent, dtype)
 
 
-converts("bitwise_left_shift __lshift__")(lambda out, x, y: as_dtype(x, out.dtype) * _power_of_two(out, y))
+converts("bitwise_left_shift __lshift__")(lambda out, x, y: as_dtype(x, out.dtype) * _power_of_two(y, out.dtype))
 
 
 @converts("bitwise_right_shift __rshift__")
 def _shift_right(out: TensorType, x: Value, y: Value) -> Any:
-    wide, count = TensorType((), DType.i64), as_dtype(y, DType.i64)
-    count = ops.where(count < 0, 63, ops.minimum(count, 63))
-    return as_dtype(x, DType.i64) // _power_of_two(wide, count // 2) // _power_of_two(wide, count - count // 2)
+    """It divides in two steps, since the power for the longest shift is beyond an i64."""
+    count = as_dtype(y, DType.i64)
+    count = ops.where(count < 0, _LONGEST_SHIFT, ops.minimum(count, _LONGEST_SHIFT))
+    half = count // 2
+    return as_dtype(x, DType.i64) // _power_of_two(half, DType.i64) // _power_of_two(count - half, DType.i64)

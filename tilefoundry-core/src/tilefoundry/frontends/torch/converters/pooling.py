@@ -11,10 +11,11 @@ import attrs
 
 from tilefoundry.frontends.torch.converters.convolution import per_axis
 from tilefoundry.frontends.torch.converters.indexing import scattered
+from tilefoundry.frontends.torch.converters.pointwise import truncated_quotient
 from tilefoundry.frontends.torch.converters.registry import as_dtype, converts
 from tilefoundry.ir.hir.nn.filters import Filter
-from tilefoundry.ir.hir.rules import widen, with_item
-from tilefoundry.ir.hir.shape.by_axis import along, padded, part
+from tilefoundry.ir.hir.rules import widen
+from tilefoundry.ir.hir.shape.by_axis import along, padded, part, swapped
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.dim import Dim, ceildiv, highest, maximum, product
@@ -42,10 +43,8 @@ def _unfolded(x: Any, windows: Sequence[_Window], shape: Sequence[Dim], filler: 
     for own in windows:
         axis, reach = rank + own.axis, own.dilation * (own.taps - 1) + 1
         needed = (shape[own.axis] - 1) * own.stride + reach - own.padding - x.shape[axis]
-        x = ops.unfold(
-            padded(x, axis, own.padding, maximum(needed, 0), filler), axis, own.taps, own.stride, own.dilation
-        )
-        x = part(x, axis, 0, shape[own.axis])
+        x = padded(x, axis, own.padding, maximum(needed, 0), filler)
+        x = part(ops.unfold(x, axis, own.taps, own.stride, own.dilation), axis, 0, shape[own.axis])
     return x
 
 
@@ -57,9 +56,8 @@ def _max_pool(count: int, outs: Sequence[TensorType], x: Traced, *settings: Any)
     counter = ops.arange(area, DType.i32 if highest(area) < 2**31 else DType.i64)
     places = _unfolded(ops.reshape(counter, x.shape[-count:]), windows, shape, -1)
     # The first of the largest wins, unless there is a NaN. Then the last of those does.
-    first = ops.reduce(
-        ops.where((values == peak[..., *[None] * count]) & (places >= 0), places, area), taps, False, "min"
-    )
+    is_peak = (values == peak[..., *[None] * count]) & (places >= 0)
+    first = ops.reduce(ops.where(is_peak, places, area), taps, False, "min")
     last = ops.reduce(ops.where(values != values, places, -1), taps, False, "max")
     return peak, ops.where(last < 0, first, last)
 
@@ -99,11 +97,12 @@ def _average(
 
 def _shared(x: Any, divisor: Any) -> Any:
     divisor = as_dtype(divisor, x.dtype)
-    return x / divisor if x.dtype.is_float else ops.sign(x) * ops.sign(divisor) * (abs(x) // abs(divisor))
+    return x / divisor if x.dtype.is_float else truncated_quotient(x, divisor)
 
 
 def _average_backward(count: int, out: TensorType, grad: Traced, x: Traced, *settings: Any) -> Any:
-    windows, (_, with_padding, fixed) = _windows(count, *settings[:3]), settings[3:]
+    taps, stride, padding, _, with_padding, fixed = settings
+    windows = _windows(count, taps, stride, padding)
     shares = _shared(widen(grad), _divisor(windows, x.shape, grad.shape, with_padding, fixed))
     ones = ops.broadcast_to(as_dtype(1, shares.dtype), (1, 1, *(each.taps for each in windows)))
     own = Filter([each.stride for each in windows], [each.padding for each in windows], [1] * count, 1)
@@ -119,8 +118,7 @@ def _bins(size: Dim, count: Dim, dtype: DType) -> tuple[Any, Any]:
 
 
 def _along_last(x: Any, axis: int, function: Callable[[Any], Any]) -> Any:
-    swap = with_item(with_item(range(len(x.shape)), axis, len(x.shape) - 1), -1, axis % len(x.shape))
-    return ops.transpose(function(ops.transpose(x, swap)), swap)
+    return swapped(function(swapped(x, axis, -1)), axis, -1)
 
 
 def _adaptive(count: int, out: TensorType, x: Traced, sizes: Any) -> Any:

@@ -15,7 +15,7 @@ from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.dim import Dim, product
 
 
-def axes_of(x: Any, dims: int | Sequence[int] | None) -> tuple[int, ...]:
+def _axes_of(x: Any, dims: int | Sequence[int] | None) -> tuple[int, ...]:
     """To torch, a scalar has the axis 0, and no axes at all mean every one."""
     dims = [dims] if isinstance(dims, int) else dims
     return tuple(sorted(dim % len(x.shape) for dim in dims)) if dims and x.shape else tuple(range(len(x.shape)))
@@ -24,7 +24,7 @@ def axes_of(x: Any, dims: int | Sequence[int] | None) -> tuple[int, ...]:
 def _reduced(out: TensorType, x: Any, dims: Any, kind: str) -> Any:
     if x.dtype is DType.bool:
         kind = {"sum": "max", "prod": "min"}.get(kind, kind)
-    axes = axes_of(x, dims)
+    axes = _axes_of(x, dims)
     return ops.reduce(x, axes, out.rank == len(x.shape), kind) if axes else x
 
 
@@ -78,7 +78,7 @@ for _name in ("sum", "prod", "amax", "amin"):
 def _var_mean(
     outs: Sequence[TensorType], x: Traced, dims: Any = None, *, correction: Value = None, keepdim: bool = False
 ) -> Any:
-    wide, axes = widen(x), axes_of(x, dims)
+    wide, axes = widen(x), _axes_of(x, dims)
     mean = ops.reduce(wide, axes, kind="mean") if axes else wide
     count = as_dtype(product(x.shape[axis] for axis in axes), wide.dtype)
     freedom = ops.maximum(count - as_dtype(1 if correction is None else correction, wide.dtype), 0)
@@ -100,12 +100,9 @@ def _topk(outs: Any, x: Traced, k: Dim, dim: int = -1, largest: bool = True, sor
     return ops.topk(as_dtype(x, DType.i32) if x.dtype is DType.bool else x, outs[0].shape[dim], dim, largest)
 
 
-@converts("sort.default")
+@converts("sort.default sort.stable")
 def _sort(outs: Any, x: Traced, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
     return _topk(outs, x, 0, dim, descending)
-
-
-converts("sort.stable")(_sort)
 
 
 @converts("_softmax")
@@ -139,7 +136,7 @@ def _softmax_backward(out: TensorType, grad: Traced, y: Traced, dim: int, dtype:
 def _distances(differences: Any, power: float) -> Any:
     sizes = abs(differences)
     if power in (0, 1, math.inf):
-        sizes = ops.cast(sizes != 0, sizes.dtype) if power == 0 else sizes
+        sizes = ops.minimum(ops.ceil(sizes), 1) if power == 0 else sizes  # unlike a comparison, it keeps a NaN
         return ops.reduce(sizes, -1, False, "max" if power == math.inf else "sum")
     if power == 2:
         return ops.sqrt(ops.reduce(sizes * sizes, -1, False, "sum"))
@@ -148,9 +145,9 @@ def _distances(differences: Any, power: float) -> Any:
 
 @converts("_cdist_forward")
 def _cdist(out: TensorType, a: Traced, b: Traced, power: float, mode: Any) -> Any:
-    return (
-        _distances(widen(a)[..., None, :] - widen(b)[..., None, :, :], known(power, "power")) if a.shape[-1] != 0 else 0
-    )
+    if a.shape[-1] == 0:
+        return 0
+    return _distances(widen(a)[..., None, :] - widen(b)[..., None, :, :], known(power, "power"))
 
 
 @converts("_pdist_forward")

@@ -67,7 +67,7 @@ def as_dtype(x: Value, dtype: DType) -> Any:
     if isinstance(x, DimExpr):
         x = Traced(as_operand(x, DType.i64))
     elif not isinstance(x, Traced):
-        x = ops.constant(x, DType.f64 if isinstance(x, float) else DType.i64 if abs(x) < 2**63 else DType.f64)
+        x = ops.constant(x, DType.f64 if isinstance(x, float) or abs(x) >= 2**63 else DType.i64)
         return as_dtype(x, dtype) if dtype.is_integer else ops.cast(x, dtype)
     if x.dtype is dtype or (x.dtype.is_float and dtype.is_float):
         return narrow(x, dtype)

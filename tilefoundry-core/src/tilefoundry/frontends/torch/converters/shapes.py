@@ -17,6 +17,8 @@ from tilefoundry.ir.types.dim import Dim, highest, is_nonnegative, maximum, mini
 
 _RESHAPES = """view.default _unsafe_view reshape _reshape_alias squeeze unsqueeze
     prims.collapse_view prims.split_dim prims.squeeze prims.reshape"""
+_ZEROS = """zeros zeros_like new_zeros
+    empty empty_like new_empty empty_strided new_empty_strided empty_permuted"""  # what torch leaves unwritten is 0
 
 converts("alias clone detach lift_fresh lift_fresh_copy prims.clone prims.view_of")(lambda out, x, *_: x)
 converts(_RESHAPES)(lambda out, x, *_: ops.reshape(x, out.shape))
@@ -25,10 +27,7 @@ converts("permute prims.transpose")(lambda out, x, order: ops.transpose(x, order
 converts("flip prims.rev")(lambda out, x, axes: flipped(x, axes))
 converts("t")(lambda out, x: swapped(x, 0, -1))
 converts("transpose")(lambda out, x, a, b: swapped(x, a, b))
-# What torch leaves uninitialised is 0.
-converts("zeros zeros_like new_zeros empty empty_like new_empty empty_strided new_empty_strided empty_permuted")(
-    lambda out, *_, **__: 0
-)
+converts(_ZEROS)(lambda out, *_, **__: 0)
 converts("ones ones_like new_ones")(lambda out, *_: 1)
 converts("scalar_tensor prims.scalar_tensor full full_like new_full fill prims.fill")(lambda out, *args: args[-1])
 

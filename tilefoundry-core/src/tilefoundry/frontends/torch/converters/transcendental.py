@@ -21,7 +21,7 @@ def _atan2(y: Any, x: Any) -> Any:
     small, large = ops.minimum(abs(y), abs(x)), ops.maximum(abs(y), abs(x))
     slope = ops.where(large == 0, 0, ops.where(small == large, 1, small / large))
     angle = slope / (1 + _ARC_GUESS * slope * slope)
-    for _ in range(1 + (x.dtype is DType.f64)):  # each step adds the tangent of the error, and so cubes it
+    for _ in range(2 if x.dtype is DType.f64 else 1):  # each step adds the tangent of the error, and so cubes it
         sine, cosine = ops.sin(angle), ops.cos(angle)
         angle = angle + (slope * cosine - sine) / (cosine + slope * sine)
     angle = ops.where(abs(y) > abs(x), math.pi / 2 - angle, angle)
