@@ -42,6 +42,7 @@ def test_every_kind_of_argument():
         ({"grid": (1, 1, 1, 1)}, "up to three"),
         ({"block": 2.0}, "integer"),
         ({"block": (32, 33)}, "at most 1024 threads"),
+        ({"ptx": ptx("", directives=".maxntid 2048"), "block": (32, 33)}, "at most 1024 threads"),
         ({"shared_bytes": -1}, "shared_bytes"),
         ({"shared_bytes": 227 * 1024 + 1}, "at most 232448 on sm_90"),
         ({"ptx": ptx("", target="sm_80"), "shared_bytes": 164 * 1024}, "at most 166912 on sm_80"),

@@ -15,6 +15,7 @@ from tilefoundry_cuda.emulator.tensor_map import TensorMap
 
 Argument = NDArray[Any] | np.generic | TensorMap | None
 
+_POINTER_BYTES = 8
 _MOST_AXES = 8  # of a tf_region
 _VARIABLE_ALIGNMENT = 1024
 
@@ -54,7 +55,7 @@ def bind(program: Program, args: Sequence[Argument]) -> Bound:
 
 def _parameter_bytes(argument: Argument, index: int) -> bytes:
     if argument is None:
-        return bytes(8)
+        return bytes(_POINTER_BYTES)
     if isinstance(argument, TensorMap):
         return bytes(argument)
     if not isinstance(argument, np.ndarray | np.generic) or argument.dtype.hasobject:
@@ -62,7 +63,11 @@ def _parameter_bytes(argument: Argument, index: int) -> bytes:
             f"argument {index} is a {type(argument).__name__}, which has no size or layout that a kernel could use",
             fix="pass a NumPy array of numbers, a NumPy scalar such as np.int32(3), None or a TensorMap",
         )
-    return argument.ctypes.data.to_bytes(8, "little") if isinstance(argument, np.ndarray) else argument.tobytes()
+    return (
+        argument.ctypes.data.to_bytes(_POINTER_BYTES, "little")
+        if isinstance(argument, np.ndarray)
+        else argument.tobytes()
+    )
 
 
 def _aligned_bytes(size: int) -> NDArray[np.uint8]:

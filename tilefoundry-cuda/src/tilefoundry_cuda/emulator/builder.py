@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import attrs
 
@@ -13,28 +14,34 @@ from tilefoundry_cuda.emulator.spaces import Spaces, Symbol
 from tilefoundry_cuda.emulator.steps import Label, Operand, Register, Step, Written
 from tilefoundry_cuda.emulator.syntax import Statement, split_operands
 
+
+class _Preset(NamedTuple):
+    source: str  # one of PRESET_SOURCES
+    value: int = 0
+
+
+class _Range(NamedTuple):
+    length: int
+    type: str
+
+
+# With no clusters, each block is a cluster of its own.
+_VECTORS = {name: name for name in ("tid", "ntid", "ctaid", "nctaid")} | {"clusterid": "ctaid", "nclusterid": "nctaid"}
+_BELOW, _OWN, _ABOVE = 1, 2, 4  # the lanes in a mask
+_LANE_MASKS = {"lt": _BELOW, "le": _BELOW | _OWN, "eq": _OWN, "ge": _OWN | _ABOVE, "gt": _ABOVE}
 _SPECIAL_REGISTERS = {
-    **{f"%{name}.{'xyz'[axis]}": (name, axis) for name in ("tid", "ntid", "ctaid", "nctaid") for axis in range(3)},
-    **{
-        f"%lanemask_{name}": ("lane_mask", bits)
-        for bits, name in ((1, "lt"), (2, "eq"), (3, "le"), (4, "gt"), (6, "ge"))
-    },
-    # With no clusters, each block is a cluster of its own.
-    **{
-        f"%{name}.{'xyz'[axis]}": (of, axis)
-        for name, of in (("clusterid", "ctaid"), ("nclusterid", "nctaid"))
-        for axis in range(3)
-    },
-    "%cluster_ctarank": ("literal", 0),
-    "%cluster_nctarank": ("literal", 1),
-    "%laneid": ("lane", 0),
-    "%warpid": ("warp", 0),
-    "%nwarpid": ("literal", 64),
-    "%smid": ("literal", 0),
-    "%nsmid": ("literal", 1),
-    "%dynamic_smem_size": ("dynamic_bytes", 0),
-    "%total_smem_size": ("total_bytes", 0),
-    "WARP_SZ": ("literal", 32),
+    **{f"%{name}.{'xyz'[axis]}": _Preset(source, axis) for name, source in _VECTORS.items() for axis in range(3)},
+    **{f"%lanemask_{name}": _Preset("lane_mask", lanes) for name, lanes in _LANE_MASKS.items()},
+    "%cluster_ctarank": _Preset("literal", 0),
+    "%cluster_nctarank": _Preset("literal", 1),
+    "%laneid": _Preset("lane"),
+    "%warpid": _Preset("warp"),
+    "%nwarpid": _Preset("literal", 64),
+    "%smid": _Preset("literal", 0),
+    "%nsmid": _Preset("literal", 1),
+    "%dynamic_smem_size": _Preset("dynamic_bytes"),
+    "%total_smem_size": _Preset("total_bytes"),
+    "WARP_SZ": _Preset("literal", 32),
 }
 _CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 _REGISTERS = re.compile(r"\s*\.(\w+)\s*([^.]*)", re.DOTALL)
@@ -46,7 +53,7 @@ class Names:
 
     outer: Names | None = None
     known: dict[str, Register | Symbol | Label | Declaration] = attrs.Factory(dict)
-    ranges: dict[str, tuple[int, str]] = attrs.Factory(dict)
+    ranges: dict[str, _Range] = attrs.Factory(dict)
 
     def declare_registers(self, text: str) -> None:
         found = _REGISTERS.fullmatch(text)
@@ -55,7 +62,7 @@ class Names:
         for declarator in split_operands(found[2]):
             name, _, count = declarator.partition("<")
             if count:
-                self.ranges[name.strip()] = (integer(count.rstrip(">")), found[1])
+                self.ranges[name.strip()] = _Range(integer(count.rstrip(">")), found[1])
             else:
                 self.known[name] = Register.of_type(found[1])
 
@@ -94,8 +101,9 @@ class Builder:
             if found is not None:
                 return found
             prefix = name.rstrip("0123456789")
-            if prefix in names.ranges and prefix != name and int(name[len(prefix) :]) < names.ranges[prefix][0]:
-                found = names.known[name] = Register.of_type(names.ranges[prefix][1])
+            declared = names.ranges.get(prefix)
+            if declared and prefix != name and int(name.removeprefix(prefix)) < declared.length:
+                found = names.known[name] = Register.of_type(declared.type)
                 return found
             names = names.outer
         return None
@@ -123,9 +131,8 @@ class Builder:
             return _checked(found, text, of_type, widens)
         if text[0] == "!":
             return self.compute("not.pred", self.scratch("pred"), self.source(text[1:].strip(), "pred"))
-        if text in _SPECIAL_REGISTERS:
-            source, value = _SPECIAL_REGISTERS[text]
-            return self.constant(value, wide, source)
+        if preset := _SPECIAL_REGISTERS.get(text):
+            return self.constant(preset.value, wide, preset.source)
         if text in _CLOCKS:
             self.emit("read_clock", now := self.scratch(of_type))
             return now.register

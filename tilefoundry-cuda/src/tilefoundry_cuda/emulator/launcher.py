@@ -79,8 +79,8 @@ def _extents(name: str, given: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def _check_threads(program: Program, block: tuple[int, ...]) -> None:
-    most = math.prod(program.thread_limits.get("maxntid", (_MOST_THREADS,)))
-    if math.prod(block) > min(most, _MOST_THREADS):
+    most = min(math.prod(program.thread_limits.get("maxntid", (_MOST_THREADS,))), _MOST_THREADS)
+    if math.prod(block) > most:
         raise EmulationError(f"a block of kernel {program.name} has at most {most} threads, not {math.prod(block)}")
     if (required := program.thread_limits.get("reqntid", block)) != block:
         raise EmulationError(f"kernel {program.name} requires the block {required}, not {block}")

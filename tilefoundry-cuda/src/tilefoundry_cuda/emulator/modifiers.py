@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from tilefoundry_cuda.emulator.errors import Untranslatable
 
+_MOST_SHOWN = 16  # choices in an error; wgmma has nearly a hundred shapes
+
 
 class Modifiers:
     """The dotted parts of an opcode. A translation takes those that it understands, and none may be left over."""
@@ -21,8 +23,9 @@ class Modifiers:
 
     def need(self, *choices: str) -> str:
         if (found := self.take(*choices)) is None:
-            shown = ", ".join(f".{choice}" for choice in choices[:16])
-            raise Untranslatable(f"the emulator knows {self.name} only with {'one of ' * (len(choices) > 1)}{shown}")
+            shown = ", ".join(f".{choice}" for choice in choices[:_MOST_SHOWN])
+            wanted = f"one of {shown}" if len(choices) > 1 else shown
+            raise Untranslatable(f"the emulator knows {self.name} only with {wanted}")
         return found
 
     def ignore(self, *hints: str) -> None:

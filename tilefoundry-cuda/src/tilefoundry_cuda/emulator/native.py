@@ -47,8 +47,8 @@ class Native:
 
     def _build(self, forms: list[Form], directed: bool) -> None:
         names = [f"form_{index}" for index in range(len(forms))]
-        includes = ["#include <fenv.h>"] * directed + ['#include "lanes.h"']
-        source = "\n".join([*includes, *map(Form.definition, forms, names), _table(names)])
+        includes = ["#include <fenv.h>"] if directed else []
+        source = "\n".join([*includes, '#include "lanes.h"', *map(Form.definition, forms, names), _table(names)])
         flags = (*self.flags, "-frounding-math" if directed else "-fno-trapping-math")
         self.register(_load(self.ffi, Linkable(source, self.headers), flags), forms)
 

@@ -23,6 +23,7 @@ from tilefoundry_cuda.emulator.translation import Translation
 
 _ASYNCHRONOUS = ("mbarrier", "bulk", "wgmma", "proxy_fence", "copy_arrive")  # handlers that need the longer clocks
 _TALKS_TO_BLOCKS = re.compile(r"(atom|red)\.(?!.*shared)|(ld|st)\.(?!.*shared).*(volatile|relaxed|acquire|release)")
+_OPERAND_BYTES = 8
 _NO_GUARD = 2**64 - 1  # in place of a predicate's slot
 _HINTS = ("minnctapersm", "maxnreg", "maxnctapersm", "maxclusterrank", "pragma", "noreturn")
 
@@ -101,7 +102,7 @@ def _encode(blocks: list[Block], file: RegisterFile) -> tuple[NDArray[np.uint64]
     rows, values = [], list[int]()
     for step in steps:
         guard = numbers[step.guard] if step.guard else _NO_GUARD
-        rows.append((native.addresses[step.handler], 8 * len(values), guard, step.negated))
+        rows.append((native.addresses[step.handler], _OPERAND_BYTES * len(values), guard, step.negated))
         for operand in step.operands:
             if isinstance(operand, Register | Label):
                 values.append(numbers[operand])
@@ -110,11 +111,12 @@ def _encode(blocks: list[Block], file: RegisterFile) -> tuple[NDArray[np.uint64]
             else:
                 values.append(native.addresses[operand] if isinstance(operand, Form) else operand)
     table, operands = np.array(rows, np.uint64), np.array([value % 2**64 for value in values], np.uint64)
-    table[:, 1] += operands.ctypes.data
+    table[:, 1] += operands.ctypes.data  # offsets become pointers
     return table, operands.view(np.int64)
 
 
 def _presets(file: RegisterFile, spaces: Spaces) -> NDArray[np.uint64]:
+    """By source, so that those which the runtime fills again for each block come last."""
     rows = []
     for register, slot in file.slots.items():
         source, value = register.source, register.value

@@ -37,23 +37,28 @@ def watch_wgmma_registers(blocks: list[Block]) -> None:
     """
     steps = [step for block in blocks for step in block.steps]
     products = {step for step in steps if step.statement.opcode.startswith("wgmma.mma_async")}
-    pending: list[Register] = []
-    for step in products:
-        fragments = attrs.evolve(step, operands=step.operands[_FIRST_FRAGMENT:])
-        pending += fragments.reads() + fragments.writes()
-    copies: dict[Register, list[Register]] = defaultdict(list)
-    for step in filter(_is_move, steps if products else ()):
-        for register in step.reads():
-            copies[register] += step.writes()
-    watched: set[Register] = set()
-    while pending:
-        if (register := pending.pop()) not in watched:
-            watched.add(register)
-            pending += copies[register]
-    for block in blocks if watched else ():
+    if not products:
+        return
+    fragments = [attrs.evolve(step, operands=step.operands[_FIRST_FRAGMENT:]) for step in products]
+    watched = _with_copies([each for step in fragments for each in step.reads() + step.writes()], steps)
+    for block in blocks:
         block.steps = [
             each for step in block.steps for each in ([step] if step in products else _checked(step, watched))
         ]
+
+
+def _with_copies(registers: list[Register], steps: list[Step]) -> set[Register]:
+    """Those, and all that a chain of moves leads to from one of them."""
+    copies: dict[Register, list[Register]] = defaultdict(list)
+    for step in filter(_is_move, steps):
+        for register in step.reads():
+            copies[register] += step.writes()
+    found, pending = set(), list(registers)
+    while pending:
+        if (register := pending.pop()) not in found:
+            found.add(register)
+            pending += copies[register]
+    return found
 
 
 def _checked(step: Step, watched: set[Register]) -> list[Step]:
@@ -66,11 +71,12 @@ def _checked(step: Step, watched: set[Register]) -> list[Step]:
 
 def allocate(blocks: list[Block]) -> RegisterFile:
     """Registers that live within one block share slots, which keeps the file in the host's cache."""
-    homes: dict[Register, Block | None] = {}
+    homes: dict[Register, Block | None] = {}  # None for one that outlives a block, or is read before it is written
     last_uses: dict[Register, Step] = {}
     for block in blocks:
         for step in block.steps:
             writes = step.writes()
+            # A guarded write keeps the old value in the other lanes, so it counts as a read too.
             for register in [*step.reads(), *([step.guard, *writes] if step.guard else ())]:
                 if homes.get(register) is not block:
                     homes[register] = None
@@ -92,7 +98,7 @@ def allocate(blocks: list[Block]) -> RegisterFile:
 
 
 def _share_slots(file: RegisterFile, steps: list[Step], dying: dict[Step, list[Register]]) -> None:
-    free: tuple[list[int], list[int]] = ([], [])
+    free: dict[bool, list[int]] = {False: [], True: []}  # by whether they are wide
     for step in steps:
         for register in step.writes():
             if register not in file.slots:

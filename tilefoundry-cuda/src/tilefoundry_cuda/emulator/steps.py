@@ -24,11 +24,13 @@ PRESET_SOURCES = (
     "ctaid",
 )
 SHARED_START = 1024  # so that a null or slightly negative shared address is out of bounds
+WINDOW_BITS = 48  # of the addresses within a window
+_FIRST_WINDOW = 0x7E00  # as in runtime/machine.h
 
 
 def window(space: str) -> int:
     """The generic address of a space's address 0."""
-    return 0 if space == "global" else (0x7E00 + SPACES.index(space)) << 48
+    return 0 if space == "global" else (_FIRST_WINDOW + SPACES.index(space)) << WINDOW_BITS
 
 
 @attrs.define(eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 import attrs
 
@@ -36,6 +37,13 @@ _IN_BODY = re.compile(
 _OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s](?:[^,]*[^,\s])?")
 
 
+class Origin(NamedTuple):
+    """A line of what the PTX was compiled from. `file` is a key of `Module.files`."""
+
+    file: int
+    line: int
+
+
 @attrs.define
 class Statement:
     """An instruction, or a directive if the opcode starts with a dot."""
@@ -45,7 +53,7 @@ class Statement:
     guard: str | None
     opcode: str
     operands: str
-    origin: tuple[int, int] | None = None  # a file's number and a line in it
+    origin: Origin | None = None
 
     def one_line(self) -> str:
         return " ".join(self.text.split())
@@ -126,7 +134,7 @@ def parse_body(function: Function) -> Scope:
         elif label:
             scopes[-1].items.append(label)
         elif file:
-            origin = (int(file), int(source_line))
+            origin = Origin(int(file), int(source_line))
         elif brace == "{":
             scopes[-1].items.append(inner := Scope())
             scopes.append(inner)

@@ -19,8 +19,8 @@ _CONTROL = frozenset(("bra", "brx", "call", "ret", "exit", "trap"))
 def describe(module: Module, statement: Statement, lead: str = "at") -> str:
     """Lines for the end of an error message."""
     text = f"\n  {lead} PTX line {statement.line}: {statement.one_line()[:200]}"
-    if statement.origin and statement.origin[0] in module.files:
-        text += f"\n  from {module.files[statement.origin[0]]}:{statement.origin[1]}"
+    if statement.origin and statement.origin.file in module.files:
+        text += f"\n  from {module.files[statement.origin.file]}:{statement.origin.line}"
     return text
 
 
@@ -96,7 +96,9 @@ class Translation:
 
     def _control(self, modifiers: Modifiers, operands: list[str]) -> None:
         builder, name = self.builder, modifiers.name
-        modifiers.ignore("uni", *["idx"] * (name == "brx"))
+        modifiers.ignore("uni")
+        if name == "brx":
+            modifiers.ignore("idx")
         modifiers.finish()
         if name == "bra":
             (target,) = operands

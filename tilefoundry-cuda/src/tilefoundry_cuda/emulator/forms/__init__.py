@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from tilefoundry_cuda.emulator.errors import Untranslatable
 from tilefoundry_cuda.emulator.forms import bits, comparison, conversion, floating, integer
-from tilefoundry_cuda.emulator.forms.form import CARRY, Form, Rule, Shape
+from tilefoundry_cuda.emulator.forms.form import CARRY, Form, Rule, Shape, expression
 from tilefoundry_cuda.emulator.modifiers import Modifiers
 
-__all__ = ["CARRY", "Form", "Shape", "find_form"]
+__all__ = ["CARRY", "Form", "Shape", "expression", "find_form"]
 
 _EITHER: dict[str, Rule] = bits.RULES | comparison.RULES | conversion.RULES
 

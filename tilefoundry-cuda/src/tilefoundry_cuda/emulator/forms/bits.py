@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilefoundry_cuda.emulator.errors import Malformed
-from tilefoundry_cuda.emulator.forms.form import INPUT_NAMES, OUTPUT_NAMES, Form, Rule, Shape, expression
+from tilefoundry_cuda.emulator.forms.form import INPUT_NAMES, LOGIC, OUTPUT_NAMES, Form, Rule, Shape, expression
 from tilefoundry_cuda.emulator.modifiers import Modifiers
 from tilefoundry_cuda.emulator.scalars import BITS
 
@@ -43,7 +43,7 @@ def _logic(modifiers: Modifiers, shape: Shape) -> Form:
     of_type = modifiers.need("pred", *_UNTYPED)
     if modifiers.name in ("not", "cnot"):
         return expression(of_type, (of_type,), "!a" if of_type == "pred" or modifiers.name == "cnot" else "~a")
-    return expression(of_type, (of_type,) * 2, {"and": "a & b", "or": "a | b", "xor": "a ^ b"}[modifiers.name])
+    return expression(of_type, (of_type,) * 2, f"a {LOGIC[modifiers.name]} b")
 
 
 def _look_up(modifiers: Modifiers, shape: Shape) -> Form:
@@ -110,7 +110,7 @@ def _permute(modifiers: Modifiers, shape: Shape) -> Form:
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("and", "or", "xor", "not", "cnot"), _logic),
+    **dict.fromkeys((*LOGIC, "not", "cnot"), _logic),
     **dict.fromkeys(("shl", "shr"), _shift),
     **dict.fromkeys(("popc", "clz", "brev"), _census),
     "mov": _move,

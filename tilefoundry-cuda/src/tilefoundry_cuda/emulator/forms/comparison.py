@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import attrs
+
 from tilefoundry_cuda.emulator.forms import floating
 from tilefoundry_cuda.emulator.forms.floating import Format
-from tilefoundry_cuda.emulator.forms.form import Form, Rule, Shape, expression
+from tilefoundry_cuda.emulator.forms.form import LOGIC, Form, Rule, Shape, expression
 from tilefoundry_cuda.emulator.modifiers import Modifiers
 from tilefoundry_cuda.emulator.scalars import BITS, INTEGERS
 
@@ -18,8 +20,19 @@ _FLOAT |= {name: f"!({_FLOAT[opposite]})" for name, opposite in _OPPOSITES.items
 _ONE = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F800000}
 
 
-def _tests(modifiers: Modifiers) -> tuple[tuple[str, ...], list[str], str]:
-    """The types of the inputs, the comparison of each element, and what combines one with the predicate input."""
+@attrs.frozen
+class _Comparison:
+    """`tests` has one for each element of the type. `combination` joins a test with the predicate input, if any."""
+
+    inputs: tuple[str, ...]
+    tests: list[str]
+    combination: str
+
+    def result(self, test: str) -> str:
+        return f"({test}){self.combination}"
+
+
+def _comparison(modifiers: Modifiers) -> _Comparison:
     of_type = modifiers.need(*_TYPES)
     if of_type in INTEGERS:
         table = _INTEGER if of_type[0] == "s" else _UNSIGNED
@@ -27,24 +40,27 @@ def _tests(modifiers: Modifiers) -> tuple[tuple[str, ...], list[str], str]:
     else:
         f, template = Format(of_type, modifiers.has("ftz")), _FLOAT[modifiers.need(*_FLOAT)]
         tests = [template.format(a=f.value(a), b=f.value(b)) for a, b in f.halves(2)]
-    combined = {"and": " & c", "or": " | c", "xor": " ^ c", None: ""}[modifiers.take("and", "or", "xor")]
-    return (of_type, of_type, *["pred"] * bool(combined)), tests, combined
+    if logic := modifiers.take(*LOGIC):
+        return _Comparison((of_type, of_type, "pred"), tests, f" {LOGIC[logic]} c")
+    return _Comparison((of_type, of_type), tests, "")
 
 
 def _set_predicate(modifiers: Modifiers, shape: Shape) -> Form:
-    inputs, tests, combined = _tests(modifiers)
+    own = _comparison(modifiers)
+    first = own.tests[0]
     if shape.outputs == 1:
-        return expression("pred", inputs, f"({tests[0]}){combined}")
-    second = tests[1] if len(tests) == 2 else f"!({tests[0]})"
-    return Form(("pred", "pred"), inputs, f"d = ({tests[0]}){combined}; q = ({second}){combined};")
+        return expression("pred", own.inputs, own.result(first))
+    second = own.tests[1] if len(own.tests) == 2 else f"!({first})"
+    return Form(("pred", "pred"), own.inputs, f"d = {own.result(first)}; q = {own.result(second)};")
 
 
 def _set(modifiers: Modifiers, shape: Shape) -> Form:
     output = modifiers.need("u16", "s16", "u32", "s32", "f16", "bf16", "f32", "f16x2", "bf16x2")
-    inputs, tests, combined = _tests(modifiers)
-    true = _ONE.get(output.removesuffix("x2"), 2 ** (BITS[output] // len(tests)) - 1)
-    parts = (f"(({test}){combined} ? {true << 16 * index}u : 0)" for index, test in enumerate(tests))
-    return expression(output, inputs, " | ".join(parts))
+    own = _comparison(modifiers)
+    all_ones = 2 ** (BITS[output] // len(own.tests)) - 1
+    true = _ONE.get(output.removesuffix("x2"), all_ones)
+    parts = (f"({own.result(test)} ? {true << 16 * index}u : 0)" for index, test in enumerate(own.tests))
+    return expression(output, own.inputs, " | ".join(parts))
 
 
 def _select(modifiers: Modifiers, shape: Shape) -> Form:
@@ -58,7 +74,8 @@ def _select(modifiers: Modifiers, shape: Shape) -> Form:
 
 def _classify(modifiers: Modifiers, shape: Shape) -> Form:
     f = Format(modifiers.need("f32", "f64"))
-    size, infinity, least = f"(a & ~{f.sign})", f"{floating.infinity(f.type)}u", f"{1 << floating.FIELDS[f.type][1]}u"
+    size, infinity = f"(a & ~{f.sign})", f"{floating.infinity(f.type)}u"
+    least = f"{1 << floating.FIELDS[f.type].fraction}u"  # of the normal numbers
     tests = {
         "finite": f"{size} < {infinity}",
         "infinite": f"{size} == {infinity}",

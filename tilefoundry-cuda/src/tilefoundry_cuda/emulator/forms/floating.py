@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import attrs
 
@@ -11,30 +12,43 @@ from tilefoundry_cuda.emulator.forms.form import INPUT_NAMES, Form, Rule, Shape
 from tilefoundry_cuda.emulator.modifiers import Modifiers
 from tilefoundry_cuda.emulator.scalars import BITS
 
+
+class Fields(NamedTuple):
+    """The bits of a format, besides its sign."""
+
+    exponent: int
+    fraction: int
+
+
 TYPES = ("f16", "bf16", "f32", "f64", "f16x2", "bf16x2", "f32x2")
 ROUNDINGS = ("rn", "rz", "rm", "rp")
 FIELDS = {
-    "f16": (5, 10),
-    "bf16": (8, 7),
-    "tf32": (8, 10),
-    "f32": (8, 23),
-    "f64": (11, 52),
-    "e4m3": (4, 3),
-    "e5m2": (5, 2),
+    "f16": Fields(5, 10),
+    "bf16": Fields(8, 7),
+    "tf32": Fields(8, 10),
+    "f32": Fields(8, 23),
+    "f64": Fields(11, 52),
+    "e4m3": Fields(4, 3),
+    "e5m2": Fields(5, 2),
 }
 
 _FUNCTIONS = {"ex2": "exp2", "lg2": "log2", "sin": "sin", "cos": "cos", "tanh": "tanh", "sqrt": "sqrt"}
 
 
 def infinity(element: str) -> int:
-    exponents, fraction = FIELDS[element]
-    return ((1 << exponents) - 1) << fraction
+    fields = FIELDS[element]
+    return ((1 << fields.exponent) - 1) << fields.fraction
+
+
+def rounding_arguments(element: str, rounding: str, limit: int | None = None) -> str:
+    """The last arguments of `round_double` and `round_scaled`. An overflow gives `limit`, by default infinity."""
+    fields = FIELDS[element]
+    return f"{fields.exponent}, {fields.fraction}, ROUND_{rounding.upper()}, {limit or infinity(element)}ull"
 
 
 def rounded(value: str, element: str, rounding: str = "rn", limit: int | None = None) -> str:
     """The bits of a C double, rounded once to a format."""
-    exponents, fraction = FIELDS[element]
-    return f"round_double({value}, {exponents}, {fraction}, ROUND_{rounding.upper()}, {limit or infinity(element)}ull)"
+    return f"round_double({value}, {rounding_arguments(element, rounding, limit)})"
 
 
 @attrs.frozen
@@ -70,7 +84,8 @@ class Format:
         return self.flushed(f"to_{self.element}({value})")
 
     def call(self, function: str, *values: str) -> str:
-        return f"__builtin_{function}{'f' * (self.element != 'f64')}({', '.join(values)})"
+        suffix = "" if self.element == "f64" else "f"
+        return f"__builtin_{function}{suffix}({', '.join(values)})"
 
     def halves(self, count: int) -> list[list[str]]:
         """For each element of the type, its bits in the first `count` inputs."""
@@ -81,10 +96,9 @@ class Format:
 
     def form(self, count: int, compute: Callable[..., str], rounding: str = "rn") -> Form:
         """`compute` takes the bits of one element of each input, and gives the bits of the result."""
-        parts = [compute(*inputs) for inputs in self.halves(count)]
-        value = (
-            parts[0] if len(parts) == 1 else f"({parts[0]}) | (u{BITS[self.type]})({parts[1]}) << {BITS[self.element]}"
-        )
+        value, *upper = (compute(*inputs) for inputs in self.halves(count))
+        if upper:
+            value = f"({value}) | (u{BITS[self.type]})({upper[0]}) << {BITS[self.element]}"
         return Form((self.type,), (self.type,) * count, f"d = {value};", rounding)
 
 
@@ -95,7 +109,7 @@ def limiter(modifiers: Modifiers) -> str:
 
 def _arithmetic(modifiers: Modifiers, shape: Shape) -> Form:
     f, limit = Format.take(modifiers), limiter(modifiers)
-    rounding = modifiers.take(*ROUNDINGS[: 1 if f.is_half else 4]) or "rn"
+    rounding = (modifiers.take("rn") if f.is_half else modifiers.take(*ROUNDINGS)) or "rn"
     operator = {"add": "+", "sub": "-", "mul": "*"}.get(modifiers.name)
     narrow = modifiers.take("f16", "bf16") if f.type == "f32" else None  # of all inputs but the last
 
@@ -127,8 +141,8 @@ def _divide(modifiers: Modifiers, shape: Shape) -> Form:
 def _function(modifiers: Modifiers, shape: Shape) -> Form:
     f, name = Format.take(modifiers), modifiers.name
     mode = modifiers.need("approx", *(ROUNDINGS if name in ("rcp", "sqrt") else ()))
-    # These two work on the upper word alone.
-    keep = " & 0xffffffff00000000" * (f == Format("f64", flushes=True) and mode == "approx")
+    # rcp.approx.ftz.f64 and rsqrt.approx.ftz.f64 work on the upper word alone.
+    keep = " & 0xffffffff00000000" if f == Format("f64", flushes=True) and mode == "approx" else ""
 
     def compute(a: str) -> str:
         x = f.value(a + keep)
@@ -143,7 +157,8 @@ def _sign(modifiers: Modifiers, shape: Shape) -> Form:
     f = Format.take(modifiers)
     if modifiers.name == "copysign":
         return f.form(2, lambda a, b: f"({a} & {f.sign}) | ({b} & ~{f.sign})")
-    return f.form(1, lambda a: f"{f.flushed(a)} {'^ ' if modifiers.name == 'neg' else '& ~'}{f.sign}")
+    change = f"^ {f.sign}" if modifiers.name == "neg" else f"& ~{f.sign}"
+    return f.form(1, lambda a: f"{f.flushed(a)} {change}")
 
 
 def _extreme(modifiers: Modifiers, shape: Shape) -> Form:
@@ -161,7 +176,8 @@ def _extreme(modifiers: Modifiers, shape: Shape) -> Form:
         if xor_sign:
             result = f"({inputs[0]} ^ {inputs[1]}) & {f.sign} ? -{result} : {result}"
         if propagates:
-            result = f'{" | ".join(f"({value} != {value})" for value in values)} ? __builtin_nanf("") : {result}'
+            has_nan = " | ".join(f"({value} != {value})" for value in values)
+            result = f'{has_nan} ? __builtin_nanf("") : {result}'
         return f.bits(result)
 
     return f.form(shape.inputs, compute)

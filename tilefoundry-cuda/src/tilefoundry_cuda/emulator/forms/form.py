@@ -1,3 +1,5 @@
+"""A form, and the C that it becomes."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -11,6 +13,7 @@ from tilefoundry_cuda.emulator.scalars import BITS
 CARRY = "carry"  # the type of the carry flag, which is a last operand that PTX does not spell
 INPUT_NAMES = "abce"
 OUTPUT_NAMES = "dqrs"
+LOGIC = {"and": "&", "or": "|", "xor": "^"}
 _HOST_ROUNDING = {"rz": "FE_TOWARDZERO", "rm": "FE_DOWNWARD", "rp": "FE_UPWARD"}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilefoundry_cuda.emulator.forms.form import CARRY, Form, Rule, Shape, c_type, clamp, expression
+from tilefoundry_cuda.emulator.forms.form import CARRY, INPUT_NAMES, Form, Rule, Shape, clamp, expression
 from tilefoundry_cuda.emulator.modifiers import Modifiers
 from tilefoundry_cuda.emulator.scalars import BITS
 
@@ -20,7 +20,7 @@ def _sum(modifiers: Modifiers, output: str, inputs: tuple[str, ...], left: str, 
     bits, carry_in = BITS[output], modifiers.name.endswith("c")
     total = f"(u{bits})({left}) {sign} (u{bits}){right}"
     if carry_in:
-        total += f" {sign} {'abce'[len(inputs)]}"
+        total += f" {sign} {INPUT_NAMES[len(inputs)]}"
         inputs += (CARRY,)
     if modifiers.has("cc"):
         return Form((output, CARRY), inputs, f"u128 total = (u128){total}; d = total; q = total >> {bits} & 1;")
@@ -38,7 +38,8 @@ def _multiply(modifiers: Modifiers, shape: Shape) -> Form:
     if modifiers.name.endswith("24"):
         output = of_type = modifiers.need("u32", "s32")
         product = f"(s64)(({of_type})(a << 8) >> 8) * (({of_type})(b << 8) >> 8)"
-        product += " >> 16" * (modifiers.need("lo", "hi") == "hi")
+        if modifiers.need("lo", "hi") == "hi":
+            product += " >> 16"
         product = f"({of_type})({product})"
     else:
         part = modifiers.need("lo", "hi", "wide")
@@ -59,7 +60,8 @@ def _divide(modifiers: Modifiers, shape: Shape) -> Form:
 
 
 def _on_halves(packed: str, template: str) -> Form:
-    low, high = (template.format(a=f"({packed[:3]})(a >> {at})", b=f"({packed[:3]})(b >> {at})") for at in (0, 16))
+    half = packed.removesuffix("x2")
+    low, high = (template.format(a=f"({half})(a >> {at})", b=f"({half})(b >> {at})") for at in (0, 16))
     return expression("b32", ("b32", "b32"), f"(u16)({low}) | (u32)({high}) << 16")
 
 
@@ -84,13 +86,12 @@ def _sum_of_differences(modifiers: Modifiers, shape: Shape) -> Form:
 
 
 def _dot(modifiers: Modifiers, shape: Shape) -> Form:
+    """dp4a multiplies the bytes of a and b. dp2a multiplies the halves of a by b's lower or upper two bytes."""
     left, right = (modifiers.need("u32", "s32")[0] for _ in range(2))
-    count = int(modifiers.name[2])
-    bits, first = 32 // count, 2 * (count == 2 and modifiers.need("lo", "hi") == "hi")
-    terms = (
-        f"({c_type(f'{left}{bits}')})(a >> {index * bits}) * ({right}8)(b >> {(first + index) * 8})"
-        for index in range(count)
-    )
+    count = 4 if modifiers.name == "dp4a" else 2
+    first = 2 if count == 2 and modifiers.need("lo", "hi") == "hi" else 0
+    bits = 32 // count
+    terms = (f"({left}{bits})(a >> {index * bits}) * ({right}8)(b >> {(first + index) * 8})" for index in range(count))
     return expression("b32", ("b32",) * 3, " + ".join(["c", *terms]))
 
 

@@ -35,8 +35,10 @@ def _lanewise(builder: Builder, opcode: str, operands: list[str]) -> None:
     outputs = elements(operands[0]) if operands else []
     inputs = [element for operand in operands[1:] for element in elements(operand)]
     form = find_form(opcode, Shape(len(outputs), len(inputs)))
-    outputs += [CARRY] * (CARRY in form.outputs)
-    inputs += [CARRY] * (CARRY in form.inputs)
+    if CARRY in form.outputs:
+        outputs.append(CARRY)
+    if CARRY in form.inputs:
+        inputs.append(CARRY)
     if (len(outputs), len(inputs)) != (len(form.outputs), len(form.inputs)):
         raise Malformed(f"{opcode} has the wrong number of operands")
     widens = opcode.startswith("cvt")

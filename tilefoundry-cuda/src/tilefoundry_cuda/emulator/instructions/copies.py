@@ -12,6 +12,7 @@ from tilefoundry_cuda.emulator.steps import Operand, Register
 from tilefoundry_cuda.emulator.syntax import elements, split_operands
 
 _RANKS = ("1d", "2d", "3d", "4d", "5d")
+_SIZES = {"ca": (4, 8, 16), "cg": (16,)}  # the bytes that a cp.async may copy, by how it is cached
 
 
 def group_count(operands: list[str]) -> int:
@@ -44,10 +45,10 @@ def _copy(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
 
 def _small_copy(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
     modifiers.ignore(*PREFETCH_SIZES)
-    modifiers.need(*SHARED[:2])
+    modifiers.need("shared", "shared::cta")
     modifiers.need("global")
     to, source, size, read = operands if len(operands) == 4 else [*operands, operands[-1]]
-    if integer(size) not in ((4, 8, 16) if modifiers.need("ca", "cg") == "ca" else (16,)):
+    if integer(size) not in _SIZES[modifiers.need(*_SIZES)]:
         raise Malformed(f"this cp.async cannot copy {size} bytes")
     count = builder.source(read, "u32")
     if count.is_predicate:  # it says whether to ignore the source

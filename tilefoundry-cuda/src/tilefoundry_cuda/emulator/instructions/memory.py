@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tilefoundry_cuda.emulator.builder import Builder
 from tilefoundry_cuda.emulator.errors import Malformed, Untranslatable
-from tilefoundry_cuda.emulator.forms import Form, Shape, find_form
+from tilefoundry_cuda.emulator.forms import Form, Shape, expression, find_form
 from tilefoundry_cuda.emulator.modifiers import Modifiers
 from tilefoundry_cuda.emulator.scalars import BITS
 from tilefoundry_cuda.emulator.spaces import Symbol
-from tilefoundry_cuda.emulator.steps import SPACES, Operand, window
+from tilefoundry_cuda.emulator.steps import SPACES, WINDOW_BITS, Operand, window
 from tilefoundry_cuda.emulator.syntax import elements
 
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -21,7 +21,7 @@ _EVICTIONS = tuple(
 )
 _HINTS = ("weak", "volatile", "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", *_EVICTIONS, *PREFETCH_SIZES)
 _SPELLINGS = {
-    **{space: space for space in SPACES[1:]},
+    **{space: space for space in SPACES if space != "generic"},
     "const": "global",  # a read-only array like any other
     "shared::cta": "shared",
     "shared::cluster": "shared",
@@ -57,18 +57,26 @@ def _vector(modifiers: Modifiers, operand: str) -> list[str]:
     return parts
 
 
+def _parameter_offset(builder: Builder, address: str, size: int) -> int | None:
+    """Where an access lies in the kernel's parameters, if it is known to need no check when it runs."""
+    base, offset = builder.base_and_offset(address)
+    if isinstance(base, Symbol) and base.space == "param" and 0 <= offset <= base.size - size and offset % size == 0:
+        return base.offset + offset
+    return None
+
+
 def _access(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
     modifiers.ignore(*_HINTS, *ORDERINGS, *SCOPES)
     space, of_type, storing = take_space(modifiers), modifiers.need(*_SIZED), modifiers.name == "st"
-    values, address = without_cache_policy(modifiers, operands)[:: -1 if storing else 1]
+    first, second = without_cache_policy(modifiers, operands)
+    address, values = (first, second) if storing else (second, first)
     parts, size, signed = _vector(modifiers, values), BITS[of_type] // 8, int(of_type[0] == "s")
     if size * len(parts) > (32 if space == "global" else 16):
         raise Untranslatable(f"the emulator does not know a {space} access of {size * len(parts)} bytes")
     registers = [(builder.source if storing else builder.target)(part, of_type, widens=True) for part in parts]
-    base, offset = builder.base_and_offset(address)
-    is_parameter = not storing and isinstance(base, Symbol) and space == base.space == "param" and len(parts) == 1
-    if is_parameter and isinstance(base, Symbol) and 0 <= offset <= base.size - size and offset % size == 0:
-        builder.emit("load_parameter", base.offset + offset, size, signed, *registers)
+    offset = _parameter_offset(builder, address, size) if space == "param" and not storing else None
+    if offset is not None and len(parts) == 1:
+        builder.emit("load_parameter", offset, size, signed, *registers)
     else:
         handler = "store" if storing else "load"
         builder.emit(handler, *place(builder, space, address), size, len(parts), signed, *registers)
@@ -78,9 +86,9 @@ def _update(modifiers: Modifiers, space: str) -> Form:
     operation, of_type = modifiers.need("add", "min", "max", "and", "or", "xor", *_UPDATES), modifiers.need(*_SIZED)
     modifiers.ignore("noftz")
     if operation in _UPDATES:
-        return Form((of_type,), (of_type,) * (2 + (operation == "cas")), f"d = {_UPDATES[operation]};")
-    flushes = of_type == "f32" and space != "shared"
-    return find_form(f"{operation}{'.ftz' * flushes}.{of_type}", Shape(1, 2))
+        return expression(of_type, (of_type,) * (3 if operation == "cas" else 2), _UPDATES[operation])
+    flush = ".ftz" if of_type == "f32" and space != "shared" else ""
+    return find_form(f"{operation}{flush}.{of_type}", Shape(1, 2))
 
 
 def _atomic(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
@@ -97,8 +105,9 @@ def _atomic(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None
         inputs = [builder.source(*operand) for operand in zip([value, *others], form.inputs[1:], strict=True)]
         olds.append(builder.scratch(of_type))
         builder.emit("atomic", *where, offset + index * size, size, form, builder.scratch(of_type), olds[-1], *inputs)
-    for result, old in zip(results, olds, strict=True) if results else ():
-        builder.compute(f"mov.{of_type}", builder.target(result, of_type), old.register)
+    if results:  # only now, since a result may be in the register of an input
+        for result, old in zip(results, olds, strict=True):
+            builder.compute(f"mov.{of_type}", builder.target(result, of_type), old.register)
 
 
 def _convert_address(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
@@ -111,10 +120,10 @@ def _convert_address(builder: Builder, modifiers: Modifiers, operands: list[str]
 def _is_in_space(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
     result, address = operands
     space = _SPELLINGS[modifiers.need(*(name for name in _SPELLINGS if name != "const"))]
-    test = f"a < {window('shared')}ull" if space == "global" else f"a >> 48 == {window(space) >> 48}"
-    builder.emit(
-        Form(("pred",), ("u64",), f"d = {test};"), builder.target(result, "pred"), builder.source(address, "u64")
-    )
+    start = window("shared" if space == "global" else space)  # global memory is all below the first window
+    test = f"a < {start}ull" if space == "global" else f"a >> {WINDOW_BITS} == {start >> WINDOW_BITS}"
+    form = expression("pred", ("u64",), test)
+    builder.emit(form, builder.target(result, "pred"), builder.source(address, "u64"))
 
 
 def _prefetch(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:

@@ -11,6 +11,9 @@ from tilefoundry_cuda.emulator.steps import Operand, Written
 from tilefoundry_cuda.emulator.syntax import elements
 
 SHARED = ("shared", "shared::cta", "shared::cluster")
+_DOMAINS = {"b32": 0, "u32": 0, "s32": 1, "f32": 2, "f32.NaN": 3}  # of a redux
+_PLAIN_BARRIERS, _VOTING_BARRIERS = ("sync", "arrive"), ("popc", "and", "or")
+_WHOLE_BLOCK = -1  # in place of a barrier's count of threads
 
 
 def shared_place(builder: Builder, modifiers: Modifiers, address: str) -> list[Operand]:
@@ -40,10 +43,8 @@ def _shuffle(builder: Builder, modifiers: Modifiers, operands: list[str]) -> Non
 
 def _vote(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None:
     result, predicate, members = operands
-    mode, target = (
-        _mode(modifiers, "all", "any", "uni", "ballot"),
-        builder.target(result, modifiers.need("pred", "b32")),
-    )
+    mode = _mode(modifiers, "all", "any", "uni", "ballot")
+    target = builder.target(result, modifiers.need("pred", "b32"))
     builder.emit("vote", _members(builder, modifiers, members), mode, target, builder.source(predicate, "pred"))
 
 
@@ -51,11 +52,10 @@ def _reduce(builder: Builder, modifiers: Modifiers, operands: list[str]) -> None
     result, value, members = operands
     mode = _mode(modifiers, "add", "min", "max", "and", "or", "xor")
     of_type = modifiers.need("u32", "s32", "b32", "f32")
-    source, domain = builder.source(value, of_type), int(of_type == "s32")
-    if of_type == "f32":
-        domain = 2 + modifiers.has("NaN")
-        if modifiers.has("abs"):
-            source = builder.compute("abs.f32", builder.scratch(of_type), source)
+    source = builder.source(value, of_type)
+    domain = _DOMAINS["f32.NaN" if of_type == "f32" and modifiers.has("NaN") else of_type]
+    if of_type == "f32" and modifiers.has("abs"):
+        source = builder.compute("abs.f32", builder.scratch(of_type), source)
     builder.emit("reduce", _members(builder, modifiers, members), mode, domain, builder.target(result, of_type), source)
 
 
@@ -85,11 +85,11 @@ def _barrier(builder: Builder, modifiers: Modifiers, operands: list[str]) -> Non
     if modifiers.has("red"):
         result, *operands, predicate = operands
         votes = [builder.target(result, modifiers.need("u32", "pred")), builder.source(predicate, "pred")]
-    mode = 2 + _mode(modifiers, "popc", "and", "or") if votes else _mode(modifiers, "sync", "arrive")
+    mode = len(_PLAIN_BARRIERS) + _mode(modifiers, *_VOTING_BARRIERS) if votes else _mode(modifiers, *_PLAIN_BARRIERS)
     modifiers.finish()
     if len(operands) not in (1, 2):
         raise Malformed("a barrier takes its number, and perhaps a count of threads")
-    threads = builder.source(operands[1], "u32") if operands[1:] else -1
+    threads = builder.source(operands[1], "u32") if operands[1:] else _WHOLE_BLOCK
     builder.emit("barrier", mode, builder.source(operands[0], "u32"), threads, *votes)
 
 
@@ -112,9 +112,8 @@ def _mbarrier(builder: Builder, modifiers: Modifiers, operands: list[str]) -> No
     elif action.startswith("arrive"):
         modifiers.ignore("noComplete")
         (value,) = values or ["1"]
-        counts = [
-            builder.source(text, "u32") for text in (("1", value) if modifiers.has("expect_tx") else (value, "0"))
-        ]
+        arrivals, expected_bytes = ("1", value) if modifiers.has("expect_tx") else (value, "0")
+        counts = builder.source(arrivals, "u32"), builder.source(expected_bytes, "u32")
         state = builder.target(result, "b64")
         builder.emit("mbarrier_arrive", *where, state, *counts, int(action == "arrive_drop"), int(releases))
     elif action == "init":

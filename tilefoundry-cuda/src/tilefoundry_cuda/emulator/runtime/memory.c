@@ -120,9 +120,9 @@ static void count_request(warp *w, int space, const u64 *addresses, u32 mask, u3
 
 INLINE u64 read_element(const u8 *from, int bytes, bool is_signed) {
   switch (bytes) {
-    case 1: return is_signed ? (u64) * (const s8 *)from : *from;
-    case 2: return is_signed ? (u64) * (const s16 *)from : *(const u16 *)from;
-    case 4: return is_signed ? (u64) * (const s32 *)from : *(const u32 *)from;
+    case 1: return is_signed ? (u64)*(const s8 *)from : *from;
+    case 2: return is_signed ? (u64)*(const s16 *)from : *(const u16 *)from;
+    case 4: return is_signed ? (u64)*(const s32 *)from : *(const u32 *)from;
     default: return *(const u64 *)from;
   }
 }
@@ -189,7 +189,7 @@ HANDLER(store) {
   }
 }
 
-/* A translated form computes the new value, one lane at a time. Kernels with atomics run on one host thread.
+/* A translated form computes the new value, one lane at a time. Global atomics run on one host thread.
  * o: space, address (2), bytes, the form, then its operands: the new value, the old value, and its other inputs. */
 HANDLER(atomic) {
   u64 addresses[32];
@@ -200,7 +200,7 @@ HANDLER(atomic) {
     lanes = same_space(&space, addresses, rest);
     check_request(w, space, addresses, lanes, size, true);
     count_request(w, space, addresses, lanes, size, false);
-    count_request(w, space == SHARED ? GENERIC : space, addresses, lanes, size, true);
+    if (space == GLOBAL) count_request(w, space, addresses, lanes, size, true); /* a shared one meets the banks once */
     EACH_LANE(lane, lanes) {
       if (space == SHARED) {
         accessor a = thread_accessor(w, lane);

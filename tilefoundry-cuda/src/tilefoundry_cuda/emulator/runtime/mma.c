@@ -50,10 +50,20 @@ OUTLINE void multiply(float a[16][32], const float *b, int b_stride, int depth, 
   }
 }
 
-/* d = product + c for one tile, which has four registers, or two if they hold f16. `c` may be null. */
+/* The registers of a thread for a 16 x 8 tile of sums. */
+INLINE int tile_registers(int type) { return type == F16 ? 2 : 4; }
+
+/* A register's value plus the products at `p`, of which a pair of f16 takes two. */
+INLINE u32 added(int type, u32 sum, const float *p) {
+  if (type == F16) return to_f16(from_f16(sum) + p[0]) | to_f16(from_f16(sum >> 16) + p[1]) << 16;
+  s64 whole = (s32)sum + (s64)p[0];
+  return type == S32_SATURATED ? MIN(MAX(whole, INT32_MIN), INT32_MAX) : whole;
+}
+
+/* d = product + c for one tile. `c` may be null. */
 OUTLINE void accumulate(warp *w, int type, const int64_t *d, const int64_t *c, float product[16][8]) {
   u32 sums[4][32];
-  int count = type == F16 ? 2 : 4;
+  int count = tile_registers(type);
   for (int index = 0; index < count; index++) {
     u32 *sum = sums[index];
     if (c) memcpy(sum, narrow(w, c[index]), sizeof sums[0]);
@@ -62,14 +72,7 @@ OUTLINE void accumulate(warp *w, int type, const int64_t *d, const int64_t *c, f
     if (type == F32)
       for (int lane = 0; lane < 32; lane++) sum[lane] = to_f32(from_f32(sum[lane]) + p[2 * lane]);
     else
-      EACH_LANE(lane, ALL_LANES) {
-        s64 whole = type == F16 ? 0 : (s32)sum[lane] + (s64)p[2 * lane];
-        if (type == S32) sum[lane] = whole;
-        else if (type == S32_SATURATED) sum[lane] = MIN(MAX(whole, INT32_MIN), INT32_MAX);
-        else
-          sum[lane] = to_f16(from_f16(sum[lane]) + p[2 * lane]) | to_f16(from_f16(sum[lane] >> 16) + p[2 * lane + 1])
-                                                                      << 16;
-      }
+      EACH_LANE(lane, ALL_LANES) sum[lane] = added(type, sum[lane], p + 2 * lane);
   }
   for (int index = 0; index < count; index++) memcpy(narrow(w, d[index]), sums[index], sizeof sums[0]);
 }
@@ -78,7 +81,7 @@ OUTLINE void accumulate(warp *w, int type, const int64_t *d, const int64_t *c, f
 HANDLER(mma) {
   if (!whole_warp(w, mask)) return;
   int b_count = o[3], depth = b_count * 16 / element_bytes(o[1]);
-  const int64_t *d = o + 4, *a = d + (o[0] == F16 ? 2 : 4), *b = a + 2 * b_count;
+  const int64_t *d = o + 4, *a = d + tile_registers(o[0]), *b = a + 2 * b_count;
   float left[16][32], columns[8][32], right[32][8], product[16][8];
   decode_fragment(w, a, 2 * b_count, 2, o[1], left);
   decode_fragment(w, b, b_count, 1, o[2], columns);
@@ -88,6 +91,7 @@ HANDLER(mma) {
   accumulate(w, o[0], d, b + b_count, product);
 }
 
+/* Checks and counts the rows' addresses, and gives the lanes that name one. o: as for load_matrix. */
 static u32 matrix_rows(warp *w, const int64_t *o, u64 *rows, bool writing) {
   u32 lanes = ALL_LANES >> (32 - 8 * o[3]);
   addresses_of(w, o + 1, rows);

@@ -18,16 +18,20 @@ enum {
   REGISTERS
 };
 
-INLINE watched *watch_of(const warp *w, int64_t operand) { return &w->watches[operand / 128]; }
+INLINE watched *watch_of(const warp *w, int64_t operand) { return &w->watches[operand / (32 * sizeof(u32))]; }
+
+/* A descriptor has three fields of 14 bits, in units of 16 bytes. */
+INLINE u32 descriptor_bytes(u64 descriptor, int first_bit) { return (descriptor >> first_bit & 0x3fff) * 16; }
 
 /* The address of 16 bytes of an operand. `outer` counts across its rows, and `inner` counts 16 bytes along them. */
 static u32 operand_address(u64 descriptor, bool transposed, u32 outer, u32 inner) {
-  u32 start = (descriptor & 0x3fff) << 4, leading = (descriptor >> 16 & 0x3fff) << 4,
-      stride = (descriptor >> 32 & 0x3fff) << 4;
-  if (!(descriptor >> 62))
+  u32 start = descriptor_bytes(descriptor, 0);
+  u32 leading = descriptor_bytes(descriptor, 16), stride = descriptor_bytes(descriptor, 32);
+  u32 base = descriptor >> 49 & 7, swizzle = descriptor >> 62; /* none, or 128, 64 or 32 bytes */
+  if (!swizzle)
     return start + outer % 8 * 16 +
            (transposed ? inner * stride + outer / 8 * leading : outer / 8 * stride + inner * leading);
-  u32 shift = 4 - (descriptor >> 62), chunks = 1u << shift, base = descriptor >> 49 & 7;
+  u32 shift = 4 - swizzle, chunks = 1u << shift; /* of 16 bytes in a swizzled row */
   u32 along = transposed ? (inner & (chunks - 1)) * 16 + (inner >> shift) * leading : inner * 16;
   u32 address = start + outer % 8 * chunks * 16 + outer / 8 * stride + along;
   return address ^ (((address >> 7) - base) & (chunks - 1)) << 4;
@@ -69,11 +73,17 @@ static accessor wgmma_accessor(warp *warps, int count, knowledge **common) {
   machine *m = warps->m;
   *common = new_knowledge(m, warps->known[0]);
   for (int index = 0; index < count; index++) intersect(warps + index, *common);
-  return (accessor){warps, 0, (*common)->times, -1, m->wgmma_agents + warps->index / 4, 1, warps->wgmmas_issued, true};
+  return (accessor){.w = warps,
+                    .known = (*common)->times,
+                    .self = -1,
+                    .agent = m->wgmma_agents + warps->index / 4,
+                    .lanes = 1,
+                    .time = warps->wgmmas_issued,
+                    .async_proxy = true};
 }
 
 static void multiply_warpgroup(warp *group, const int64_t *o) {
-  int columns = o[COLUMNS], depth = 32 / element_bytes(o[A_TYPE]), per_tile = o[D_TYPE] == F16 ? 2 : 4;
+  int columns = o[COLUMNS], depth = 32 / element_bytes(o[A_TYPE]), per_tile = tile_registers(o[D_TYPE]);
   float left[16][32], right[32][256], product[16][8];
   bool keep = uniform_operand(group, o[KEEP_D], "scale-d");
   u64 a_descriptor = o[A_DESCRIPTOR] < 0 ? 0 : uniform_operand(group, o[A_DESCRIPTOR], "the descriptor of A");
@@ -108,13 +118,16 @@ static void check_register_ready(warp *w, int lane, const watched *r, u32 until,
 
 /* ptxas moves register writes across a fence as it needs to, so the fence may be anywhere in the wgmma's group. */
 static void claim_registers(warp *w, const int64_t *o) {
-  int accumulators = o[COLUMNS] / (o[D_TYPE] == F16 ? 4 : 2), count = accumulators + (o[A_DESCRIPTOR] < 0 ? 4 : 0);
+  int accumulators = o[COLUMNS] / 8 * tile_registers(o[D_TYPE]);
+  int count = accumulators + (o[A_DESCRIPTOR] < 0 ? 4 : 0);
   bool needs_fence = !w->wgmmas_issued++;
   for (int index = 0; index < count; index++) {
     watched *r = watch_of(w, o[REGISTERS + index]);
     needs_fence |= r->modified;
     if (index >= accumulators) check_register_ready(w, 0, r, r->unreadable_until, "reads");
-    *r = (watched){index < accumulators ? w->wgmmas_issued : 0, w->wgmmas_issued, w->step, false};
+    *r = (watched){.unreadable_until = index < accumulators ? w->wgmmas_issued : 0,
+                   .unwritable_until = w->wgmmas_issued,
+                   .step = w->step};
   }
   if (needs_fence && !w->fenced)
     fail(w, 0, "missing-fence", "no wgmma.fence lies between this wgmma and the writes to its registers");
