@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
+
+from hub import CheckpointError, locate
 
 from tilefoundry import DType
 from tilefoundry.runtime import SafetensorsResource
@@ -24,15 +25,9 @@ _LAYER_WEIGHTS = {
     "query.norm": "self_attn.q_norm",
     "key.norm": "self_attn.k_norm",
 }
-
-
 _LAYER_BIASES = {"query.bias": "self_attn.q_proj", "key.bias": "self_attn.k_proj", "value.bias": "self_attn.v_proj"}
-_SMALL_FILES = ("generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
-
-
-class CheckpointError(Exception):
-    """The checkpoint cannot be found, or is not one that the model can run."""
+_QWEN3_HEAD_SIZE = 128  # its default, where the others divide the hidden size among the heads
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class Config:
                 raise CheckpointError(f"this example needs {key} = {value!r}, and the model has {raw[key]!r}")
         try:
             heads = raw["num_attention_heads"]
-            head_size = raw.get("head_dim") or (128 if family == "qwen3" else raw["hidden_size"] // heads)
+            head_size = raw.get("head_dim") or (_QWEN3_HEAD_SIZE if family == "qwen3" else raw["hidden_size"] // heads)
             return cls(
                 vocabulary=raw["vocab_size"],
                 hidden=raw["hidden_size"],
@@ -108,20 +103,25 @@ def _frequencies(raw: dict[str, Any], head_size: int) -> tuple[float, ...]:
     return tuple(each * (share + (1 - share) / rope["factor"]) for each, share in zip(plain, kept, strict=True))
 
 
+def _stored_names(config: Config) -> dict[str, str]:
+    """The checkpoint's name for each of our weights."""
+    stored = {"embedding": "model.embed_tokens.weight", "head.norm": "model.norm.weight"}
+    stored["head.table"] = stored["embedding"] if config.tied else "lm_head.weight"
+    for layer in range(config.layers):
+        for kind, names in (("weight", _LAYER_WEIGHTS), ("bias", _LAYER_BIASES)):
+            stored |= {f"layer{layer}.{ours}": f"model.layers.{layer}.{own}.{kind}" for ours, own in names.items()}
+    return stored
+
+
 class Checkpoint:
     def __init__(self, model: str) -> None:
         """`model` is a folder, or an ID on huggingface.co."""
-        self.folder = _locate(model)
+        self.folder = locate(model)
         raw = self._json("config.json")
         if not raw:
             raise CheckpointError(f"{self.folder} has no config.json")
         self.config = Config.parse(raw)
-        alias = {"embedding": "model.embed_tokens.weight", "head.norm": "model.norm.weight"}
-        alias["head.table"] = alias["embedding"] if self.config.tied else "lm_head.weight"
-        for layer in range(self.config.layers):
-            for kind, names in (("weight", _LAYER_WEIGHTS), ("bias", _LAYER_BIASES)):
-                alias |= {f"layer{layer}.{ours}": f"model.layers.{layer}.{own}.{kind}" for ours, own in names.items()}
-        self.weights = SafetensorsResource(self.folder, alias=alias)
+        self.weights = SafetensorsResource(self.folder, alias=_stored_names(self.config))
         ends = self._json("generation_config.json").get("eos_token_id", raw.get("eos_token_id"))
         self.end_tokens = frozenset(ends if isinstance(ends, list) else [ends]) - {None}
 
@@ -171,50 +171,3 @@ class Checkpoint:
             return {}
         except ValueError as error:
             raise CheckpointError(f"{self.folder / name} is not valid JSON: {error}") from None
-
-
-def _locate(model: str) -> Path:
-    """Each file is fetched by its name, since a mirror of the hub may be unable to list them, and only once."""
-    if Path(model).expanduser().is_dir():
-        return Path(model).expanduser()
-    if folder := _downloaded(model):
-        return folder
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.utils import EntryNotFoundError
-
-    def optional(name: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(model, name))
-        except EntryNotFoundError:
-            return None
-
-    try:
-        folder = Path(hf_hub_download(model, "config.json")).parent
-        for name in _SMALL_FILES:
-            optional(name)
-        if not optional("model.safetensors"):
-            index = Path(hf_hub_download(model, "model.safetensors.index.json"))
-            for name in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
-                hf_hub_download(model, name)
-        return folder
-    except Exception as error:
-        reason = str(error).strip().splitlines()[0]
-        raise CheckpointError(f"{model!r} is not a folder, and could not be downloaded: {reason}") from None
-
-
-def _downloaded(model: str) -> Path | None:
-    """Its folder in the hub's cache, if the weights and the tokenizer are there. This asks no server.
-
-    The hub's own lookup takes longer to import than the model takes to load.
-    """
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    home = Path(HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
-    try:
-        folder = home / "snapshots" / (home / "refs/main").read_text(encoding="utf-8").strip()
-        index = folder / "model.safetensors.index.json"
-        shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
-    except (OSError, ValueError, LookupError):
-        return None
-    needed = {"config.json", "tokenizer.json", "tokenizer_config.json", *shards}
-    return folder if all((folder / name).is_file() for name in needed) else None

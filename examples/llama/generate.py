@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import argparse
 import json
+import signal
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from checkpoint import Checkpoint, CheckpointError
+from checkpoint import Checkpoint
+from hub import CheckpointError
 from model import llama
 
 import tilefoundry
@@ -22,7 +24,7 @@ from tilefoundry.cli import showing_progress
 from tilefoundry.schedule import schedule
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TYPICAL_CONTEXT = 512
+TYPICAL_CONTEXT = 512  # tokens; what a plan over several ranks is chosen for
 
 
 def compile_model(
@@ -34,7 +36,8 @@ def compile_model(
     int8: bool = False,
 ) -> Any:
     """Over the `levels` of a job, the plan is the one that decodes fastest. It serves the prompt too."""
-    program, plan = llama(checkpoint.config, dtype, checkpoint.stored_dtype, int8).load(checkpoint.weights), None
+    program = llama(checkpoint.config, dtype, checkpoint.stored_dtype, int8).load(checkpoint.weights)
+    plan = None
     if levels:
         room = min(TYPICAL_CONTEXT, checkpoint.config.positions)
         typical = {"new": 1, "past": room // 2, "room": room}
@@ -106,11 +109,15 @@ def run(arguments: argparse.Namespace) -> None:
             break
         start = time.perf_counter()
 
-    if rank:
-        return
+    if not rank:
+        report(tokenizer, prompt, tokens, seconds, arguments.json)
+
+
+def report(tokenizer: Any, prompt: list[int], tokens: list[int], seconds: list[float], as_json: bool) -> None:
+    """`seconds` has each token's time. The first is that of the whole prompt."""
     prefill = len(prompt) / seconds[0]
     decode = len(seconds[1:]) / sum(seconds[1:]) if seconds[1:] else 0.0
-    if arguments.json:
+    if as_json:
         result = {"prompt_tokens": len(prompt), "tokens": tokens, "text": tokenizer.decode(tokens)}
         print(json.dumps(result | {"prefill_tokens_per_s": prefill, "decode_tokens_per_s": decode}))
     else:
@@ -130,7 +137,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         sys.exit(f"error: {error}; run `pip install -r examples/llama/requirements.txt`")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def llama(config, dtype, stored, int8=False):
     ROOM = DimVar("room", 1, config.positions + 1)
     Cache = Tensor[(config.layers, 2, kv_heads, ROOM, size), dtype]
     Angles = Tensor[(NEW, size), "f32"]
-    frequencies = np.array(config.frequencies * 2, np.float32)
+    frequencies = np.tile(np.float32(config.frequencies), 2)  # for both halves of a head
 
     def linear(x, weight):
         if int8:

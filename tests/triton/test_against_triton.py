@@ -1,6 +1,7 @@
 """Triton's kernels must give the right answers from the emulator, with every check on."""
 
 import re
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -10,11 +11,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.triton import launches, workloads
 from tilefoundry_cuda.emulator import EmulationError
 
+
+class Path(NamedTuple):
+    capability: int
+    tma: bool
+    families: tuple[str, ...]  # of the instructions that a product on it must use
+
+
 BF16 = ml_dtypes.bfloat16
 PATHS = {
-    "sm_80": (80, False, ("cp.async.cg", "cp.async.wait_group", "ldmatrix", "mma.sync")),
-    "sm_90": (90, False, ("cp.async.cg", "wgmma.mma_async", "fence.proxy.async")),
-    "tma": (90, True, ("mbarrier::complete_tx", "mbarrier.try_wait", "wgmma.mma_async", "bulk_group", "stmatrix")),
+    "sm_80": Path(80, False, ("cp.async.cg", "cp.async.wait_group", "ldmatrix", "mma.sync")),
+    "sm_90": Path(90, False, ("cp.async.cg", "wgmma.mma_async", "fence.proxy.async")),
+    "tma": Path(90, True, ("mbarrier::complete_tx", "mbarrier.try_wait", "wgmma.mma_async", "bulk_group", "stmatrix")),
 }
 SMALL = {"tile": (64, 64, 32), "warps": 4}
 
@@ -48,7 +56,7 @@ def assert_uses(launch, *families):
 @pytest.mark.parametrize("path", PATHS)
 def test_a_full_sized_tile_of_bf16_matmul(path, transposed):
     launch, c, expected = product(path, result=BF16, transposed=transposed, sizes=(208, 272, 336))
-    assert_uses(launch, *PATHS[path][2])
+    assert_uses(launch, *PATHS[path].families)
     counters = launch.emulate()
     assert_array_equal(c, expected)
     assert counters.main_loop_conflicts == 0
@@ -146,7 +154,7 @@ def test_layer_norm(capability, dtype, width, tolerance):
 
 
 def test_the_workloads_read_each_operand_once_for_each_tile():
-    assert workloads.gemm(256, 512, 128, 90, tma=True).emulate().global_bytes_read == 2 * 2 * (256 + 512) * 128
-    assert (
-        workloads.attention(4, 256, 128, 90, kv_heads=2, tma=True).emulate().global_bytes_read == 5 * 4 * 256 * 128 * 2
-    )
+    gemm = workloads.gemm(256, 512, 128, 90, tma=True)
+    attention = workloads.attention(4, 256, 128, 90, kv_heads=2, tma=True)
+    assert gemm.emulate().global_bytes_read == 2 * 2 * (256 + 512) * 128
+    assert attention.emulate().global_bytes_read == 5 * 4 * 256 * 128 * 2

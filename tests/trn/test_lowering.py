@@ -131,8 +131,8 @@ def test_rows_are_gathered_by_one_indirect_dma_for_each_128():
 def test_a_causal_mask_is_an_affine_select_and_hidden_blocks_are_skipped():
     specs = [half(1, 1, 2048, 64)] * 3
     assert "affine_select" in instructions(causal, *specs)
-    masked, full = (timeline_of(check("trn", body, *specs)).matmul_flops for body in (causal, tf.attention))
-    assert masked < 0.55 * full
+    both_products = 2 * (2 * 2048 * 2048 * 64)
+    assert timeline_of(check("trn", causal, *specs)).matmul_flops < 0.55 * both_products
 
 
 @pytest.mark.parametrize(

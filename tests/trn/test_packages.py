@@ -6,7 +6,7 @@ from tests.support.programs import program, random_array
 from tilefoundry import DimVar
 from tilefoundry.dsl import tf
 from tilefoundry.package import PackageError
-from tilefoundry_trn.runtime.executable import timeline_of
+from tilefoundry_trn.runtime import timeline_of
 
 ABS = program(tf.abs, (DimVar("n", 1, 300), 4))
 

@@ -9,6 +9,8 @@ from tests.support.partitions import arbitrary, assert_right_under, over, partit
 from tilefoundry.schedule import ScheduleError, schedule
 from tilefoundry.target import TrnTarget
 
+SIZES = {"new": 3, "room": 9}  # of `cached`
+
 
 @pytest.fixture
 def target():
@@ -29,12 +31,10 @@ def test_each_core_runs_its_own_part_under_the_pipeline_plan(target):
 
 
 def test_updates_cross_stages(target):
-    plan = arbitrary(cached, target, over(chip=2, core=2), dims={"new": 3, "room": 9})
-    assert_right_under(
-        plan, cached, sizes=[{var: {"new": 3, "room": 9}[var.name] for var in cached.dim_vars}], tolerance=1e-3
-    )
+    plan = arbitrary(cached, target, over(chip=2, core=2), dims=SIZES)
+    assert_right_under(plan, cached, sizes=[{var: SIZES[var.name] for var in cached.dim_vars}], tolerance=1e-3)
 
 
 def test_sizes_cannot_stay_open(target):
     with pytest.raises(ScheduleError, match="in dims, not in typical"):
-        partitioned(cached, target, "chip", typical={"new": 3, "room": 9})
+        partitioned(cached, target, "chip", typical=SIZES)

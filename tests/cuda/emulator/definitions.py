@@ -19,7 +19,10 @@ def bits(name):
 
 
 def case(opcode, types, reference):
-    """`types` are the output's and then the inputs'. `reference` works on integers, which for floats are their bits."""
+    """`types` are the output's and then the inputs'. `reference` works on integers, which for floats are their bits.
+
+    After a space, `opcode` may have a last operand in hexadecimal, or a word that tells it from another case.
+    """
     CASES[opcode] = (types.split(), reference)
 
 
@@ -182,9 +185,8 @@ def float_cases(f):
     n, sign = width(f), 1 << width(f) - 1
     operations = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "fma": fused}
     operations |= {"div": operator.truediv, "rcp": lambda a: 1 / a} if n > 16 else {}
-    for (name, function), rounding in itertools.product(
-        operations.items(), ["rn", "rz", "rm", "rp"][: 1 + 3 * (n > 16)]
-    ):
+    roundings = ("rn", "rz", "rm", "rp") if n > 16 else ("rn",)
+    for (name, function), rounding in itertools.product(operations.items(), roundings):
         count = {"fma": 4, "rcp": 2}.get(name, 3)
         case(f"{name}.{rounding}.{f}", f"{f} " * count, on_values(function, f, rounding))
         if n < 64 and rounding == "rn" and name in ("add", "mul", "fma"):

@@ -24,9 +24,8 @@ def decode(bits, name):
     exponent, rest = bits >> fraction & (2**exponents - 1), bits % 2**fraction
     if exponent == 2**exponents - 1 and (name != "e4m3" or rest == 7):
         return math.nan if rest else sign * math.inf
-    size = (rest + (2**fraction if exponent else 0)) * Fraction(2) ** (
-        max(exponent, 1) + 1 - 2 ** (exponents - 1) - fraction
-    )
+    bias, leading = 2 ** (exponents - 1) - 1, 2**fraction if exponent else 0
+    size = (leading + rest) * Fraction(2) ** (max(exponent, 1) - bias - fraction)
     return sign * size if size else sign * 0.0
 
 

@@ -63,6 +63,24 @@ def ptx(body, pointers=1, directives="", target="sm_90a"):
 }}"""
 
 
+def through_shared(rank, size):
+    """Loads a box, dumps shared memory, and stores the box at another corner of another tensor."""
+    corner = "{" + ", ".join(f"%{2 + axis}" for axis in range(rank)) + "}"
+    load, store = (", ".join(f'"r"(corners[{first + axis}])' for axis in reversed(range(rank))) for first in (0, rank))
+    return f"""KERNEL(const __grid_constant__ Map from, const __grid_constant__ Map to, int *corners, char *dump) {{
+      __shared__ __align__(1024) char s[{size}]; __shared__ u64 full;
+      init(&full, 1); expect(&full, {size});
+      asm volatile("cp.async.bulk.tensor.{rank}d.shared::cta.global.tile.mbarrier::complete_tx::bytes "
+                   "[%0], [%1, {corner}], [%{2 + rank}];"
+                   :: "r"(at(s)), "l"(&from), {load}, "r"(at(&full)) : "memory");
+      wait(&full, 0);
+      for (int i = 0; i < {size}; i++) dump[i] = s[i];
+      asm volatile("cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [%1, {corner}], [%0];"
+                   :: "r"(at(s)), "l"(&to), {store} : "memory");
+      PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;");
+    }}"""
+
+
 def run(text, *args, block=32, grid=1, shared_bytes=0):
     args = [np.int32(value) if isinstance(value, int) else value for value in args]
     return launch(text, "k", grid=grid, block=block, args=args, shared_bytes=shared_bytes)
@@ -89,6 +107,10 @@ def reports(kind, match=None):
     assert caught.value.kind == kind, str(caught.value)
 
 
+def replaced(source, right, wrong):
+    assert right in source
+    return source.replace(right, wrong)
+
+
 def without(source, text):
-    assert text in source
-    return source.replace(text, "")
+    return replaced(source, text, "")

@@ -33,9 +33,8 @@ def evaluate(c_type, expressions, a, b, arch):
 )
 def test_integer_expressions(c_type, dtype, arch):
     info, rng = np.iinfo(dtype), np.random.default_rng(0)
-    a, b = rng.integers(info.min + 1, info.max, (2, COUNT), dtype, endpoint=True) >> rng.integers(
-        0, 7, (2, COUNT), dtype
-    )
+    full = rng.integers(info.min + 1, info.max, (2, COUNT), dtype, endpoint=True)
+    a, b = full >> rng.integers(0, 7, (2, COUNT), dtype)
     b[b == 0] = 3
     expected = {
         "(u64)a * b + a": a * b + a,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, reports, run, without
+from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, replaced, reports, run, through_shared, without
 from tilefoundry_cuda.emulator import TensorMap
 
 GROUPS = """
@@ -40,7 +40,7 @@ def test_groups_complete_in_order():
 )
 def test_faulty_copies(right, wrong, kind):
     with reports(kind):
-        run(cuda(GROUPS.replace(right, wrong)), ints(512), ints(512), block=64)
+        run(cuda(replaced(GROUPS, right, wrong)), ints(512), ints(512), block=64)
 
 
 def test_a_short_source_is_filled_with_zeros_and_read_late():
@@ -75,10 +75,8 @@ def test_an_mbarriers_phases():
     def tested(index, text):
         return f"mbarrier.{text}; selp.u32 %r0, 1, 0, %p0; st.u32 [%a0+{4 * index}], %r0;"
 
-    state, even, odd = (
-        "test_wait.shared.b64 %p0, [pool], %d0",
-        *(f"try_wait.parity.shared.b64 %p0, [pool], {p}" for p in (0, 1)),
-    )
+    state = "test_wait.shared.b64 %p0, [pool], %d0"
+    even, odd = (f"try_wait.parity.shared.b64 %p0, [pool], {parity}" for parity in (0, 1))
     body = f"""mbarrier.init.shared.b64 [pool], 3; {tested(0, odd)} {tested(1, even)}
     mbarrier.expect_tx.relaxed.cta.shared.b64 [pool], 8; mbarrier.arrive.shared.b64 %d0, [pool], 2;
     mbarrier.arrive_drop.shared.b64 _, [pool]; {tested(2, state)}
@@ -152,27 +150,8 @@ def test_a_producer_feeds_two_consumers():
     ],
 )
 def test_faulty_pipelines(right, wrong, kind):
-    assert right in PIPELINE
     with reports(kind):
-        run(cuda(PIPELINE.replace(right, wrong)), TensorMap(ints(448), (32,)), ints(448), 7, block=96)
-
-
-def through_shared(rank, size):
-    """Loads a box, dumps shared memory, and stores the box at another corner of another tensor."""
-    corner = "{" + ", ".join(f"%{2 + axis}" for axis in range(rank)) + "}"
-    load, store = (", ".join(f'"r"(corners[{first + axis}])' for axis in reversed(range(rank))) for first in (0, rank))
-    return f"""KERNEL(const __grid_constant__ Map from, const __grid_constant__ Map to, int *corners, char *dump) {{
-      __shared__ __align__(1024) char s[{size}]; __shared__ u64 full;
-      init(&full, 1); expect(&full, {size});
-      asm volatile("cp.async.bulk.tensor.{rank}d.shared::cta.global.tile.mbarrier::complete_tx::bytes "
-                   "[%0], [%1, {corner}], [%{2 + rank}];"
-                   :: "r"(at(s)), "l"(&from), {load}, "r"(at(&full)) : "memory");
-      wait(&full, 0);
-      for (int i = 0; i < {size}; i++) dump[i] = s[i];
-      asm volatile("cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [%1, {corner}], [%0];"
-                   :: "r"(at(s)), "l"(&to), {store} : "memory");
-      PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;");
-    }}"""
+        run(cuda(replaced(PIPELINE, right, wrong)), TensorMap(ints(448), (32,)), ints(448), 7, block=96)
 
 
 @pytest.mark.parametrize(

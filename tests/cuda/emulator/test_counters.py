@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, run
-from tests.cuda.emulator.test_copies import through_shared
+from tests.cuda.emulator.sources import aligned, cuda, ints, ptx, run, through_shared
 from tilefoundry_cuda.emulator import Conflict, Counters, TensorMap, launch
 
 STORES = {2: "u16 [%r1], 0", 4: "u32 [%r1], 0", 8: "u64 [%r1], 0", 16: "v2.u64 [%r1], {0, 0}"}
@@ -62,10 +61,8 @@ def test_the_main_loop_is_the_innermost_one_around_an_mma():
     add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 2; @%p0 bra tiles"""
     text = ptx(strided(8, body))
     counters = run(text, None, shared_bytes=256)
-    inner, outer = (
-        Conflict("k", 10, "st.shared.u32 [%r1], 1", True, 10),
-        Conflict("k", 13, "st.shared.u32 [%r1], 2", False, 2),
-    )
+    inner = Conflict("k", line=10, text="st.shared.u32 [%r1], 1", in_main_loop=True, wavefronts=10)
+    outer = Conflict("k", line=13, text="st.shared.u32 [%r1], 2", in_main_loop=False, wavefronts=2)
     assert counters.conflicts == (inner, outer)
     doubled = sum([counters, counters], Counters())
     assert (doubled.main_loop_conflicts, doubled.bank_conflicts, len(doubled.conflicts)) == (20, 24, 2)

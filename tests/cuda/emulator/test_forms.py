@@ -12,6 +12,7 @@ from tests.cuda.emulator.sources import ptx, run
 
 THREADS = 160
 REGISTERS = {1: "%p", 8: "%h", 16: "%h", 32: "%r", 64: "%d"}
+EDGE_COUNTS = (0, 1, 15, 16, 31, 32, 33, 63, 64, 255, 256, 2**32 - 1)
 
 
 def sample(name, rng):
@@ -19,16 +20,10 @@ def sample(name, rng):
     if name.endswith("x2"):
         return sample(name[:-2], rng) << n // 2 | sample(name[:-2], rng)
     if name == "count":
-        return rng.choice(
-            [0, 1, 15, 16, 31, 32, 33, 63, 64, 255, 256, 2**32 - 1, *(rng.randrange(64) for _ in range(9))]
-        )
+        return rng.choice([*EDGE_COUNTS, *(rng.randrange(64) for _ in range(9))])
     if name not in FORMATS:
-        return (
-            rng.choice(
-                [0, 1, -1, 2 ** (n - 1), 2 ** (n - 1) - 1, rng.getrandbits(n), rng.getrandbits(n) >> rng.randrange(n)]
-            )
-            % 2**n
-        )
+        edges = [0, 1, -1, 2 ** (n - 1), 2 ** (n - 1) - 1]
+        return rng.choice([*edges, rng.getrandbits(n), rng.getrandbits(n) >> rng.randrange(n)]) % 2**n
     exponents, fraction = FORMATS[name]
     one, infinity = 2 ** (exponents - 1) - 1 << fraction, 2**exponents - 1 << fraction
     tidy = rng.randrange(fraction + 1)  # trailing zeros make ties likely
@@ -43,13 +38,15 @@ def statement(index, opcode, types):
     lines = []
     for at, (name, t) in enumerate(zip(names[1:], types[1:], strict=True)):
         place = f"[%a0+{(4 * index + at) * THREADS * 8}]"
-        lines += [
-            f"ld.b32 %r7, {place}; setp.ne.b32 {name}, %r7, 0;" if t == "pred" else f"ld.b{bits(t)} {name}, {place};"
-        ]
+        if t == "pred":
+            lines.append(f"ld.b32 %r7, {place}; setp.ne.b32 {name}, %r7, 0;")
+        else:
+            lines.append(f"ld.b{bits(t)} {name}, {place};")
     spelling, _, extra = opcode.partition(" ")
-    lines += [f"{spelling} {', '.join(names + [extra] * extra.startswith('0x'))};"]
+    operands = [*names, extra] if extra.startswith("0x") else names
+    lines.append(f"{spelling} {', '.join(operands)};")
     place = f"[%a1+{index * THREADS * 8}]"
-    lines += [f"@%p0 st.b32 {place}, 1;" if types[0] == "pred" else f"st.b{bits(types[0])} {place}, {names[0]};"]
+    lines.append(f"@%p0 st.b32 {place}, 1;" if types[0] == "pred" else f"st.b{bits(types[0])} {place}, {names[0]};")
     return "\n".join(lines)
 
 

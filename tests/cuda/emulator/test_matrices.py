@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.cuda.emulator.sources import aligned, ptx, reports, run, without
+from tests.cuda.emulator.sources import aligned, ptx, replaced, reports, run, without
 
 DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "tf32": np.float32, "f32": np.float32, "s32": np.int32}
 DTYPES |= {"s8": np.int8, "u8": np.uint8, "e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
@@ -44,10 +44,8 @@ def exchange(middle, *fragments, pointers=1):
     """Loads each thread's fragments into %r0 onwards, runs `middle`, and stores those registers back."""
     words = aligned(np.hstack([np.ascontiguousarray(each).view(np.uint32) for each in fragments]))
     count = words.shape[1]
-    loads, stores = (
-        "".join(text.format(i, 4 * i) for i in range(count))
-        for text in ("ld.b32 %r{}, [%a0+{}];", "st.b32 [%a0+{1}], %r{0};")
-    )
+    loads = "".join(f"ld.b32 %r{i}, [%a0+{4 * i}];" for i in range(count))
+    stores = "".join(f"st.b32 [%a0+{4 * i}], %r{i};" for i in range(count))
     return ptx(f"mad.wide.u32 %a0, %t, {4 * count}, %a0; {loads}\n{middle}\n{stores}", pointers), words
 
 
@@ -195,6 +193,5 @@ def test_a_move_in_flight_is_allowed_but_its_copy_is_not_ready():
 )
 def test_faulty_wgmmas(right, wrong, kind):
     text, args, expected = wgmma(in_registers=True)
-    assert right in text
     with reports(kind):
-        check_wgmma(text.replace(right, wrong), args, expected)
+        check_wgmma(replaced(text, right, wrong), args, expected)

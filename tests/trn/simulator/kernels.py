@@ -79,7 +79,7 @@ def check_rule(template, message):
     """Each `{legal|illegal}` is a choice. The first choices must run, and the second must raise the message."""
     legal, illegal = (split_target(re.sub(r"\{([^{}|]*)\|([^{}|]*)\}", side, template)) for side in (r"\1", r"\2"))
     if legal != illegal:
-        assert timeline(*legal).total_ns >= 0
+        assert np.isfinite(timeline(*legal).total_ns)
     with pytest.raises(SimulatorError, match=message) as caught:
         timeline(*illegal)
     assert caught.value.span and caught.value.fix
@@ -94,8 +94,10 @@ def check_result(statements, expression, **arrays):
     statements, target = split_target(statements)
     names = [name for name in arrays if re.search(rf"\b{name}\b", statements, re.IGNORECASE)]
     loads = [f"{name} = nl.load({name.upper()})" for name in names]
-    lines = [*loads, f"out = new(*{expected.shape}, dtype='{expected.dtype}')" * (expected.ndim > 1), statements]
-    function = kernel("\n".join([*lines, "return stored(out)"]), ", ".join(names).upper(), target)
+    lines = [*loads, statements, "return stored(out)"]
+    if expected.ndim > 1:  # No tile has fewer axes, so then the statements must give `out` themselves.
+        lines.insert(len(loads), f"out = new(*{expected.shape}, dtype='{expected.dtype}')")
+    function = kernel("\n".join(lines), ", ".join(names).upper(), target)
     found = function(*(arrays[name].copy() for name in names))
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     if expected.dtype == np.float32:

@@ -23,10 +23,8 @@ def test_capacity_counts_what_is_live(left, right):
 
 
 def test_a_tile_is_live_from_its_first_write_to_its_last_use():
-    assert timeline("for tile in [new(1, 40000) for _ in range(20)]: memset(tile, 0); stored(tile)").peak_bytes == {
-        "sbuf": 160000,
-        "psum": 0,
-    }
+    in_turn = "for tile in [new(1, 40000) for _ in range(20)]: memset(tile, 0); stored(tile)"
+    assert timeline(in_turn).peak_bytes == {"sbuf": 160000, "psum": 0}
     assert timeline("for _ in range(20): ps(1, 513)").peak_bytes == {"sbuf": 2052, "psum": 4096}
     stacked = "a, b = sb(64, 40000, address=(0, 0)), sb(64, 40000, address=(64, 0)); sb(1, 1); stored(a)"
     assert timeline(stacked).peak_bytes["sbuf"] == 160004
