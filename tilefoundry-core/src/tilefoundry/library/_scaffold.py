@@ -176,19 +176,17 @@ def registrations(entry: Entry, kernel: str, root: Path) -> dict[Path, str]:
     family, title = f"{PACKAGE}.ops.{entry.family}", entry.family.replace("_", " ")
     line, group = f"from {family}.{entry.module_name} import {entry.name}\n", f"# --- {kernel} ops ---\n"
     inner = _text_of(package, f'"""The {title} ops, by the kernel that serves them."""\n\n# ruff: noqa: I001\n')
-    inner = (
-        inner.replace(group, group + line)
-        if group in inner
-        else inner.replace("\n__all__", f"\n{group}{line}\n__all__")
-    )
+    if group in inner:
+        inner = inner.replace(group, group + line)
+    else:
+        inner = inner.replace("\n__all__", f"\n{group}{line}\n__all__")
     outer = _text_of(public, f'"""The {title} ops."""\n\nfrom {family} import ()\n')
     imported = re.search(rf"from {re.escape(family)} import (\([^)]*\)|.*)", outer)
     names = _listed([entry.name, *re.findall(r"\w+", imported[1] if imported else "")], "()", "")
-    outer = (
-        outer.replace(imported[1], names, 1)
-        if imported
-        else outer.replace("\n__all__", f"from {family} import {names}\n\n__all__")
-    )
+    if imported:
+        outer = outer.replace(imported[1], names, 1)
+    else:
+        outer = outer.replace("\n__all__", f"from {family} import {names}\n\n__all__")
     return {package: _exporting(inner, entry.name), public: _exporting(outer, entry.name)}
 
 

@@ -66,6 +66,7 @@ def casts_to(dtypes: Collection[DType]) -> Body:
     return lambda x: [tf.cast(x, each) for each in dtypes]
 
 
+# Arithmetic, reductions and moves in each dtype.
 for dtype in (*FLOATS, *INTEGERS, "bool"):
     values = awkward(dtype)
     case(f"unary-{dtype}", lambda x: applicable(tf.unary, UnaryKind, x), values)
@@ -120,6 +121,7 @@ for dtype in FLOATS:
         sizes=tuple({N: n, M: m} for n, m in ((1, 1), (1, 299), (3, 7), (70, 130), (131, 131), (9, 5), (0, 4), (5, 0))),
     )  # fmt: skip
 
+# Matrix products.
 for dtype in ("f32", "bf16", "f16"):
     for bound in ((), (1,)):
         for flipped in (False, True):
@@ -194,6 +196,7 @@ case(
     sizes=lengths(1, 20),
 )
 
+# Attention.
 QKV = ((2, 2, 19, 16), (2, 2, 101, 16), (2, 2, 101, 16))
 holes = random_array((19, 101), "bool") & (np.arange(19) != 3)[:, None]
 case("attention-bool-mask", lambda q, k, v, m: tf.attention(q, k, v, m, causal=True), *QKV, holes)
@@ -221,6 +224,7 @@ case("attention-one-key", lambda q, k, v: tf.attention(q, k, v, causal=True), (1
 case("attention-unknown-heads", tf.attention, (N, 2, 5, M), (N, 2, 9, M), (N, 2, 9, M), sizes=({N: 2, M: 19},))
 case("rope", tf.rope, (2, 5, 3, 12), (2, 5, 1, 12), (10, 12), (10, 12), ((5,), "i32"))
 
+# Views and gathers.
 case(
     "reshape",
     lambda x: tf.reshape(tf.transpose(tf.reshape(x, (-1, 4, 3)), (2, 0, 1)), (2, -1)) + 1,
@@ -262,6 +266,8 @@ case("broadcast", lambda x: tf.broadcast_to(x, (2, 5, 9)), (5, 1))
 case("gather-batched", lambda x, i: tf.gather(x, i, 2, batch_dims=1), (3, 2, 10, 4), ((3, 5), "i64"))
 case("gather-twice", lambda x, i: tf.gather(x, tf.gather(i, i), 0), (10,), ((300,), "i32"))
 case("gather-from-pad", lambda x, i: tf.gather(tf.pad(x, (3,), (3,)), i, 0), (4,), ((11,), "i8"))
+
+# Constants and scalars.
 case(
     "made",
     lambda x: (tf.zeros((N, 2), "i8"), tf.full_like(x, 2.5), tf.arange(N, "bf16"), x / N, tf.arange(300, "u8")),
@@ -270,6 +276,8 @@ case(
 )
 case("constant", lambda x: x * np.arange(5, dtype="f4") + tf.exp(np.ones(5, "f4")), (2, 5))
 case("scalars", lambda x, y: (x * y, tf.reduce(x, (), kind="sum"), x, x), (), ())
+
+# Reductions, and what is fused with them.
 case("product", lambda x: tf.reduce(x, (0, 2), kind="prod"), (2, 3, 4))
 case(
     "long-sum",
@@ -291,6 +299,8 @@ case(
     ((12,), "i32"),
 )
 case("concat-with-a-reduction", lambda x: tf.concat(tf.tanh(tf.reduce(x, 1)), x, axis=1), (3, 7))
+
+# Updates.
 at = np.array(2, np.int32)
 case("insert", lambda x, y, i: (tf.insert_slice(x, y, (i, 1)), x + 1), (6, 9), (3, 4), at)
 case("insert-from-itself", lambda x: tf.insert_slice(x * 2, (x * 2)[:40] + 1, 3), (50,))
@@ -303,6 +313,7 @@ case(
 )
 case("cache-update", tf.cache_update, (2, 9, 2, 4), np.array([6], np.int32), np.array([3], np.int32), (2, 5, 2, 4))
 
+# Scans, rankings and scatters.
 for dtype in (*FLOATS, "fp8e4m3", *INTEGERS):
     case(
         f"cumsum-{dtype}",
@@ -325,6 +336,8 @@ for dtype in (*FLOATS, "fp8e4m3", *INTEGERS):
         ((10, 70), dtype), ((N,), "i32"), ((N, 70), dtype),
         sizes=lengths(0, 1, 300),
     )  # fmt: skip
+
+# Convolutions.
 for dtype in ("f32", "bf16", "f16", "f64", "i32"):
     case(
         f"conv2d-{dtype}",
@@ -341,9 +354,13 @@ case(
     "conv2d-unknown-image", lambda x, w: tf.conv2d(x, w, None, 2, 2), (1, 3, N, M), (4, 3, 3, 4),
     sizes=({N: 1, M: 1}, {N: 0, M: 2}, {N: 11, M: 70}),
 )  # fmt: skip
+
+# Scans, rankings and scatters of other sizes.
 case("long-cumsum", lambda x: tf.cumsum(x, 0), ((300_001,), "i32"))
 case("topk-of-softmax", lambda x: tf.topk(tf.softmax(x, -1), 1) + tf.topk(x[0], 0), (2, 3, 500))
 case("histogram", lambda i: tf.index_add(tf.zeros((10,), "i32"), i, tf.full_like(i, 1)), ((7, 100), "i32"))
+
+# Quantisation, and the smallest floats.
 for dtype in ("fp8e4m3", "f4e2m1", "i8"):
     case(
         f"quant-{dtype}", lambda x, dtype=dtype: tf.quant(tf.pad(x, (0, 24), (0, 0)), group=24, target_dtype=dtype),
@@ -356,4 +373,6 @@ for dtype in ("fp8e4m3", "f8e8m0", "f4e2m1"):
         ((37, 18), dtype), ((21,), "i32"), tolerance=0,
     )  # fmt: skip
 case("matmul-fp8e4m3", lambda a, b: (tf.matmul(a, b, "f32"), a + a), ((7, 33), "fp8e4m3"), ((33, 17), "fp8e4m3"))
+
+# Sizes as values.
 case("shapes", lambda x: (tf.rank(x), tf.shape_of(x), tf.shape_of(x[:, 0][:0])), (N, 3), sizes=lengths(0, 4))

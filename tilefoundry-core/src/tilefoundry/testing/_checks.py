@@ -26,6 +26,7 @@ from tilefoundry.utils.arrays import Array
 
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2, "float8_e4m3fn": 0.13}
 TOLERANCES |= {"float8_e8m0fnu": 0, "float4_e2m1fn": 0}
+_LEAST_SCALE, _MOST_SCALE = 0.1, 1e3  # so that a tensor of zeros has some slack, and a few huge values excuse little
 _UNWRITTEN = 77  # what a result holds before the call
 
 
@@ -111,7 +112,8 @@ def assert_matches(found: Any, expected: Any, tolerance: float | None = None, wh
         with np.errstate(invalid="ignore"):
             mine, theirs = mine.astype(np.float64), theirs.astype(np.float64)
         scale = np.abs(theirs[np.isfinite(theirs)]).mean() if np.isfinite(theirs).any() else 0
-        np.testing.assert_allclose(mine, theirs, rtol=limit, atol=limit * min(max(scale, 0.1), 1e3), err_msg=what)
+        slack = limit * min(max(scale, _LEAST_SCALE), _MOST_SCALE)
+        np.testing.assert_allclose(mine, theirs, rtol=limit, atol=slack, err_msg=what)
 
 
 def assert_round_trip(program: Any) -> Any:

@@ -27,6 +27,10 @@ n, m = DimVar("n", 1, 20), DimVar("m", 1, 8)
 @func
 """
 _SIZES: tuple[Dim, ...] = (1, 2, 3, 4, 6, 8, 17, n, n, m)
+_MOST_AXES, _MOST_ELEMENTS = 4, 40_000  # a larger value is dropped, so that a program stays quick to check
+_LOOP_CHANCE = 0.12
+_DEEPEST_LOOPS = 2
+_INDENT = "    "
 
 
 @attrs.frozen(eq=False)
@@ -48,7 +52,7 @@ def random_example(seed: object, steps: Sequence[int]) -> Example:
         writer = _Writer(random.Random(str(seed)))
         for step in steps:
             writer.dice = random.Random(f"{seed} {step}")
-            writer.statement("    ")
+            writer.statement(_INDENT)
     dice = writer.dice
     results = [writer.pool[-1], *dice.choices(writer.pool, k=dice.randint(0, 2))]
     text = HEADER + "\n".join([*writer.lines, f"    return {', '.join(results)}", ""])
@@ -83,7 +87,7 @@ class _Writer:
 
     def add(self, indent: str, text: str) -> str:
         value = eval(text, self.values)
-        if len(value.shape) > 4 or highest(value.type.size) > 40_000:
+        if len(value.shape) > _MOST_AXES or highest(value.type.size) > _MOST_ELEMENTS:
             return self.pool[-1]
         name, self.count = f"v{self.count}", self.count + 1
         self.lines.append(f"{indent}{name} = {text}")
@@ -95,7 +99,7 @@ class _Writer:
         x = self.dice.choice(self.pool[-3:] + self.pool)
         if not self.shape(x):
             self.add(indent, f"{x}[None] + {self.dice.choice(self.pool)}")
-        elif self.dice.random() < 0.12 and len(indent) <= 8:
+        elif self.dice.random() < _LOOP_CHANCE and indent.count(_INDENT) <= _DEEPEST_LOOPS:
             self.dice.choice([self.counted_loop, self.tiled_loop])(indent, x)
         else:
             self.add(indent, self.expression(x))
@@ -116,10 +120,9 @@ class _Writer:
         self.values[index] = Traced(Var(TensorType((), DType.i64), index))
         self.indices.append(index)
         for _ in range(dice.randint(1, 3)):
-            self.statement(indent + "    ")
-        self.lines.append(
-            f"{indent}    {state} = {state} * 0.5 + tf.tanh({self.shaped(self.shape(state), self.pool[-1])})"
-        )
+            self.statement(indent + _INDENT)
+        latest = self.shaped(self.shape(state), self.pool[-1])
+        self.lines.append(f"{indent}    {state} = {state} * 0.5 + tf.tanh({latest})")
         self.indices.pop()
         self.pool = pool
 
@@ -129,14 +132,11 @@ class _Writer:
         if self.shape(state) != shape:
             return
         index, self.count = f"i{self.count}", self.count + 1
-        window, offsets = (
-            f"[{':, ' * axis}{index}]",
-            ", ".join(index if each == axis else "0" for each in range(len(shape))),
-        )
+        window = f"[{':, ' * axis}{index}]"
+        offsets = ", ".join(index if each == axis else "0" for each in range(len(shape)))
         patch = dice.choice([f"tf.softmax({x}{window}, {axis})", f"tf.tanh({state}{window} - {x}{window})"])
-        self.lines.append(
-            f"{indent}for {index} in tile({shape[axis]}, {max(dice.randint(1, 5), highest(shape[axis]) // 20)}):"
-        )
+        size = max(dice.randint(1, 5), highest(shape[axis]) // 20)  # for a few dozen trips at most
+        self.lines.append(f"{indent}for {index} in tile({shape[axis]}, {size}):")
         self.lines.append(f"{indent}    {state} = tf.insert_slice({state}, {patch}, ({offsets},))")
 
     def shaped(self, shape: Sequence[Dim], source: str | None = None) -> str:

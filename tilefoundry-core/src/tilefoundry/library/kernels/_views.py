@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection
-from typing import Any
 
 from tilefoundry.library.kernels.launch import Free, Operand
 from tilefoundry.library.shapes import broadcast, product
 from tilefoundry.library.tensors import Shape, Spec
+
+
+def free_or_one(name: str, size: int) -> int | Free:
+    """A size of 1 stays fixed, so that the axis can stretch."""
+    return 1 if size == 1 else Free(name, size)
 
 
 def flat(spec: Spec) -> Operand:
@@ -48,14 +52,11 @@ def stretched(*shapes: Shape) -> list[tuple[int | Free, ...]]:
     full = broadcast(*shapes)
     padded = [(1,) * (len(full) - len(shape)) + shape for shape in shapes]
     axes = [axis for axis, size in enumerate(full) if size != 1]
-    columns: list[list[Any]] = []
+    columns: list[list[int | Free]] = []  # for each merged axis, each operand's size
     for spans, run in itertools.groupby(axes, lambda axis: [shape[axis] != 1 for shape in padded]):
         size = Free(f"size{len(columns)}", product([full[axis] for axis in run]))
         columns.append([size if own else 1 for own in spans])
-    return [
-        tuple(column[number] for column in columns or [[Free("size0", 1)] * len(shapes)])
-        for number in range(len(shapes))
-    ]
+    return list(zip(*columns, strict=True)) if columns else [(Free("size0", 1),)] * len(shapes)
 
 
 def broadcasting(*specs: Spec) -> list[Operand]:

@@ -9,7 +9,7 @@ from tilefoundry.dsl import tf
 from tilefoundry.ir.types import DType
 from tilefoundry.library.interfaces import attention as api
 from tilefoundry.library.kernels._arithmetic import Value, dot, positions, to, total, turned, wide
-from tilefoundry.library.kernels._views import whole
+from tilefoundry.library.kernels._views import free_or_one, whole
 from tilefoundry.library.kernels.launch import Free, Launch, Operand, ProgramKernel, viewed
 from tilefoundry.library.shapes import product
 from tilefoundry.library.tensors import Shape, Spec
@@ -94,9 +94,8 @@ def _cache_update(
 
 def _heads(spec: Spec, length: str, is_batch_free: bool = True) -> Operand | None:
     *batch, heads, count, depth = spec.shape
-    return viewed(
-        spec, Free("batch", product(batch)) if is_batch_free else product(batch), heads, Free(length, count), depth
-    )
+    merged = Free("batch", product(batch)) if is_batch_free else product(batch)
+    return viewed(spec, merged, heads, Free(length, count), depth)
 
 
 def _masked(call: Any, keys: str = "keys") -> tuple[list[Operand | None], Shape | None]:
@@ -105,10 +104,8 @@ def _masked(call: Any, keys: str = "keys") -> tuple[list[Operand | None], Shape 
     if call.attn_mask:
         *own, heads, rows, columns = (1,) * (len(call.query.shape) - len(call.attn_mask.shape)) + call.attn_mask.shape
         mixed = batch if product(own) != 1 and tuple(own) != batch else None
-        sizes = [
-            Free(*size) if size[1] != 1 else 1 for size in (("batch", product(own)), ("queries", rows), (keys, columns))
-        ]
-        mask = viewed(call.attn_mask, *(own if mixed else sizes[:1]), heads, *sizes[1:])
+        leading = own if mixed else [free_or_one("batch", product(own))]
+        mask = viewed(call.attn_mask, *leading, heads, free_or_one("queries", rows), free_or_one(keys, columns))
     lengths = (call.query, "queries"), (call.key, keys), (call.value, keys)
     return [*(_heads(spec, length, not mixed) for spec, length in lengths), mask], mixed
 
@@ -125,9 +122,8 @@ class MaskedAttentionKernel(ProgramKernel, api.AttentionInterface):
     def launch(self, call: api.AttentionCall) -> Launch:
         operands, batch = _masked(call, "queries" if self.skips else "keys")
         hiding = {"batch": batch, "causal": call.is_causal and not self.skips, "window": call.window_size}
-        return Launch(
-            _attention, operands, _attended(call.query, call.value), scale=call.scale, skips=self.skips, **hiding
-        )
+        shapes = _attended(call.query, call.value)
+        return Launch(_attention, operands, shapes, scale=call.scale, skips=self.skips, **hiding)
 
 
 class CausalAttentionKernel(MaskedAttentionKernel):
@@ -147,9 +143,8 @@ class AttentionBwdKernel(ProgramKernel, api.AttentionBwdInterface):
         operands, batch = _masked(call)
         operands.insert(0, _heads(call.grad_output, "queries", not batch))
         shapes = [call.query.shape, call.key.shape, call.value.shape]
-        return Launch(
-            _attention_backward, operands, shapes, scale=call.scale, batch=batch, causal=call.is_causal, window=None
-        )
+        hiding = {"batch": batch, "causal": call.is_causal, "window": None}
+        return Launch(_attention_backward, operands, shapes, scale=call.scale, **hiding)
 
 
 class DecodeKernel(ProgramKernel, api.DecodeInterface):

@@ -37,8 +37,8 @@ def _biased(output: Value, bias: Value) -> Value:
 
 def _causal(input: Value, weight: Value, bias: Value, *, activation: str | None) -> Value:
     length, taps = input.shape[2], weight.shape[1]
-    padded = tf.pad(wide(input), (0, 0, taps - 1), (0, 0, 0))
-    terms = (padded[..., tap : tap + length] * wide(weight)[:, tap, None] for tap in range(taps))
+    x = tf.pad(wide(input), (0, 0, taps - 1), (0, 0, 0))
+    terms = (x[..., tap : tap + length] * wide(weight)[:, tap, None] for tap in range(taps))
     output = affine(functools.reduce(operator.add, terms), None, bias)
     return to(tf.silu(output) if activation else output, input.dtype)
 
@@ -48,15 +48,12 @@ class ConvolutionKernel(ProgramKernel, api.ConvolutionInterface):
         rank, shape = len(call.weight.shape) - 2, call.input.shape
         batch, channels, sizes = shape[: -rank - 1], shape[-rank - 1], shape[-rank:]
         window = spans(call.weight.shape[2:], call.dilation)
-        x = viewed(
-            call.input, Free("batch", product(batch)), channels, *([Free("length", *sizes)] if rank == 1 else sizes)
-        )
+        image = [Free("length", *sizes)] if rank == 1 else sizes
+        x = viewed(call.input, Free("batch", product(batch)), channels, *image)
         result = (*batch, call.weight.shape[0], *windows(sizes, window, call.stride, call.padding))
         steps = {"stride": each(call.stride, rank), "dilation": each(call.dilation, rank)}
-        operands = [x, whole(call.weight), whole(call.bias)]
-        return Launch(
-            _convolution, operands, [result], edges=margins(call.padding, window), groups=call.groups, **steps
-        )
+        operands, edges = [x, whole(call.weight), whole(call.bias)], margins(call.padding, window)
+        return Launch(_convolution, operands, [result], edges=edges, groups=call.groups, **steps)
 
 
 class ConvTransposeKernel(ProgramKernel, api.ConvTransposeInterface):

@@ -7,7 +7,7 @@ from tilefoundry.ir.types import DType
 from tilefoundry.library.interfaces import gemm as api
 from tilefoundry.library.kernels import _groups
 from tilefoundry.library.kernels._arithmetic import Value, affine, dot, positions, to, total, turned, wide
-from tilefoundry.library.kernels._views import rows, stretched, vector, whole
+from tilefoundry.library.kernels._views import free_or_one, rows, stretched, vector, whole
 from tilefoundry.library.kernels.launch import Free, Launch, Operand, ProgramKernel, viewed
 from tilefoundry.library.shapes import multiplied, product
 from tilefoundry.library.tensors import Spec
@@ -53,7 +53,7 @@ def _grouped(input: Value, mat2: Value, offs: Value, *, in_tiles: bool) -> Value
 def _beside_rows(spec: Spec) -> Operand | None:
     """An operand that broadcasts to the product."""
     count, columns = (1, 1, *spec.shape)[-2:]
-    return viewed(spec, 1 if count == 1 else Free("rows", count), columns)
+    return viewed(spec, free_or_one("rows", count), columns)
 
 
 class MatmulKernel(ProgramKernel, api.MatmulInterface):
@@ -74,9 +74,8 @@ class MatmulKernel(ProgramKernel, api.MatmulInterface):
 class AddmmKernel(ProgramKernel, api.AddmmInterface):
     def launch(self, call: api.AddmmCall) -> Launch:
         operands = [_beside_rows(call.input), rows(call.mat1), whole(call.mat2)]
-        return Launch(
-            _addmm, operands, [multiplied(call.mat1.shape, call.mat2.shape)], beta=call.beta, alpha=call.alpha
-        )
+        shape = multiplied(call.mat1.shape, call.mat2.shape)
+        return Launch(_addmm, operands, [shape], beta=call.beta, alpha=call.alpha)
 
 
 class LinearKernel(ProgramKernel, api.LinearInterface):
@@ -114,10 +113,8 @@ class RowwiseGroupedGemmKernel(ProgramKernel, api.GroupedGemmInterface):
     in_tiles = False
 
     def launch(self, call: api.GroupedGemmCall) -> Launch:
-        operands, shape = (
-            [rows(call.input), whole(call.mat2), whole(call.offs)],
-            (call.input.shape[0], call.mat2.shape[2]),
-        )
+        operands = [rows(call.input), whole(call.mat2), whole(call.offs)]
+        shape = call.input.shape[0], call.mat2.shape[2]
         return Launch(_grouped, operands, [shape], in_tiles=self.in_tiles)
 
 

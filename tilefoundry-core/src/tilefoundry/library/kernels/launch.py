@@ -22,9 +22,10 @@ from tilefoundry.library.tensors import Shape, Spec, Tensor
 from tilefoundry.utils.arrays import as_array, to_torch
 from tilefoundry.utils.errors import ArgumentError
 
-_MOST_PROGRAMS = 1024
+_MOST_PROGRAMS = 1024  # that stay loaded; the cache on disk outlives them
+_ARRAYS = (np.ndarray, np.generic)
 _INDEX_BITS = 60  # shared among a program's free sizes, so that no product of them can overflow
-_WIDEST_SIZE_BITS = 30
+_WIDEST_SIZE_BITS = 30  # so that a size, and the sum of two, fits in an i32
 
 
 class Free(NamedTuple):
@@ -127,9 +128,6 @@ class ProgramKernel(Kernel, abc.ABC):
                 raise ArgumentError("a tensor that the op writes is read-only", fix="pass a copy")
             out[...] = results[number].reshape(out.shape)
         return results
-
-
-_ARRAYS = (np.ndarray, np.generic)
 
 
 def _is_dense(tensor: Tensor) -> bool:

@@ -50,15 +50,25 @@ def _group_norm(input: Value, weight: Value, bias: Value, *, eps: float) -> Valu
 
 
 def _batch_norm(
-    input: Value, running_mean: Value, running_var: Value, weight: Value, bias: Value, *, eps: float, **mode: Any
+    input: Value,
+    running_mean: Value,
+    running_var: Value,
+    weight: Value,
+    bias: Value,
+    *,
+    eps: float,
+    training: bool,
+    momentum: float | None,
 ) -> tuple[Value, ...]:
+    """With a `momentum`, it also gives the new running statistics."""
     x, updated = wide(input), []
-    if mode["training"]:
+    if training:
         centre = mean(x, (0, 2))
         squares, count = total(tf.square(x - centre), (0, 2)), x.shape[0] * x.shape[2]
         variance = squares / count
-        for running, own in ((running_mean, centre), (running_var, squares / (count - 1))) if mode["moves"] else ():
-            updated.append(to(wide(running) * (1 - mode["momentum"]) + own * mode["momentum"], running.dtype))
+        if momentum is not None:
+            for running, own in ((running_mean, centre), (running_var, squares / (count - 1))):
+                updated.append(to(wide(running) * (1 - momentum) + own * momentum, running.dtype))
     else:
         centre, variance = wide(running_mean), wide(running_var)
     return to(affine(x - centre, affine(tf.rsqrt(variance + eps), weight, None), bias), input.dtype), *updated
@@ -96,13 +106,12 @@ class GroupNormKernel(ProgramKernel, api.GroupNormInterface):
 class BatchNormKernel(ProgramKernel, api.BatchNormInterface):
     def launch(self, call: api.BatchNormCall) -> Launch:
         batch, channels, *rest = shape = call.input.shape
+        by_channel = call.running_mean, call.running_var, call.weight, call.bias
         operands = [viewed(call.input, Free("batch", batch), channels, product(rest))]
-        operands += [
-            viewed(own, 1, channels, 1) for own in (call.running_mean, call.running_var, call.weight, call.bias)
-        ]
+        operands += [viewed(own, 1, channels, 1) for own in by_channel]
         moves = call.training and call.running_mean is not None and 0 not in shape
-        mode = {"training": call.training, "moves": moves, "momentum": call.momentum}
-        return Launch(_batch_norm, operands, [shape], (1, 2) if moves else (), eps=call.eps, **mode)
+        updates, momentum = ((1, 2), call.momentum) if moves else ((), None)
+        return Launch(_batch_norm, operands, [shape], updates, eps=call.eps, training=call.training, momentum=momentum)
 
 
 class NormalizeKernel(ProgramKernel, api.NormalizeInterface):

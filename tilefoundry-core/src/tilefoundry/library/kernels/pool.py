@@ -25,6 +25,12 @@ class _Axis(NamedTuple):
     gap: int
     windows: int
 
+    @property
+    def overhang(self) -> int:
+        """How far the last window reaches past the end."""
+        reach = (self.windows - 1) * self.step + self.gap * (self.taps - 1) + 1
+        return max(reach - self.padding - self.size, 0)
+
     def counted(self, with_padding: bool) -> Array:
         """How many elements each window has. What only `ceil_mode` added never counts."""
         starts, edge = np.arange(self.windows) * self.step - self.padding, self.padding * with_padding
@@ -32,16 +38,15 @@ class _Axis(NamedTuple):
 
 
 def _pool(input: Value, *, axes: tuple[_Axis, ...], function: str, with_padding: bool, divisor: int | None) -> Value:
-    after = [max((a.windows - 1) * a.step + a.gap * (a.taps - 1) + 1 - a.size - a.padding, 0) for a in axes]
-    x = tf.pad(wide(input), (0, *(a.padding for a in axes)), (0, *after), -math.inf if function == "max" else 0)
+    before, after = [axis.padding for axis in axes], [axis.overhang for axis in axes]
+    x = tf.pad(wide(input), (0, *before), (0, *after), -math.inf if function == "max" else 0)
     for number, axis in enumerate(axes, 1):
         x = tf.unfold(x, number, axis.taps, axis.step, axis.gap)
     within = tuple(range(-len(axes), 0))
     if function == "max":
         return to(tf.reduce(x, within, False, "max"), input.dtype)
-    counts = (
-        np.array(divisor) if divisor else functools.reduce(np.multiply.outer, [a.counted(with_padding) for a in axes])
-    )
+    by_axis = [axis.counted(with_padding) for axis in axes]
+    counts = np.array(divisor) if divisor else functools.reduce(np.multiply.outer, by_axis)
     divisors = float(counts.max()) if counts.min() == counts.max() else counts.astype(x.dtype.numpy)
     return to(total(x, within, keepdim=False) / divisors, input.dtype)
 
@@ -54,7 +59,8 @@ def _adaptive_pool(input: Value, *, counts: Shape, function: str) -> Value:
             parts = tf.reshape(x, (*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]))
             x = tf.reduce(parts, axis + 1, False, function)
             continue
-        starts, ends = np.arange(count)[:, None] * size // count, -(-np.arange(1, count + 1)[:, None] * size // count)
+        bins = np.arange(count)[:, None]
+        starts, ends = bins * size // count, ((bins + 1) * size + count - 1) // count
         at = starts + np.arange((ends - starts).max())
         parts = tf.gather(x, np.minimum(at, ends - 1).astype(np.int32), axis)  # a short window repeats its last element
         if function == "max":

@@ -8,7 +8,7 @@ from tilefoundry.dsl import tf
 from tilefoundry.ir.types import DType
 from tilefoundry.library.interfaces import position_encoding as api
 from tilefoundry.library.kernels._arithmetic import Value, positions, to, wide
-from tilefoundry.library.kernels._views import flat
+from tilefoundry.library.kernels._views import flat, free_or_one
 from tilefoundry.library.kernels.launch import Free, Launch, ProgramKernel, viewed
 from tilefoundry.library.shapes import product
 
@@ -39,7 +39,7 @@ class RopeKernel(ProgramKernel, api.RopeInterface):
         (count, heads, length, depth), ids = call.input.shape, call.position_ids
         batch, tokens = Free("batch", count), Free("tokens", length)
         table = viewed(call.cos, Free("positions", call.cos.shape[0]), call.cos.shape[1])
-        at = viewed(ids, batch if ids and product(ids.shape[:-1]) != 1 else 1, 1, tokens)
+        at = ids and viewed(ids, free_or_one("batch", product(ids.shape[:-1])), 1, tokens)
         operands = [viewed(call.input, batch, heads, tokens, depth), table, table, at]
         return Launch(_rope, operands, [call.input.shape], interleaved=call.interleaved)
 

@@ -33,9 +33,8 @@ def _dequantize_groups(values: Value, scales: Value, *, dtype: DType) -> Value:
 class AffineQuantKernel(ProgramKernel, api.AffineQuantInterface):
     def launch(self, call: api.AffineQuantCall) -> Launch:
         settings = {"scale": call.scale, "zero_point": call.zero_point, "limits": call.limits}
-        return Launch(
-            _affine, [flat(call.input)], [call.input.shape], dtype=call.out_dtype or call.input.dtype, **settings
-        )
+        dtype = call.out_dtype or call.input.dtype
+        return Launch(_affine, [flat(call.input)], [call.input.shape], dtype=dtype, **settings)
 
 
 class GroupQuantKernel(ProgramKernel, api.GroupQuantInterface):

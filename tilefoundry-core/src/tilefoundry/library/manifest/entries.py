@@ -143,11 +143,8 @@ class Entry:
         for output in self.outputs:
             is_given = output.when is None or output.when(scope)
             outputs.append(Spec(tuple(output.shape(scope)), output.dtype(scope), device) if is_given else None)
-        if (
-            (out := specs.get("out"))
-            and (result := outputs[0])
-            and (out.dtype, out.shape) != (result.dtype, result.shape)
-        ):
+        out = specs.get("out")
+        if out and (result := outputs[0]) and (out.dtype, out.shape) != (result.dtype, result.shape):
             found = f"{self.name}: out has shape {out.shape} and dtype {out.dtype}"
             raise ArgumentError(f"{found}, expected {result.shape} and {result.dtype}")
         scope.update(zip((output.name for output in self.outputs), outputs, strict=True))

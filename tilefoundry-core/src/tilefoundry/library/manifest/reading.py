@@ -108,7 +108,11 @@ def _entry(name: str, family: str, table: dict[str, Any]) -> Entry:
         known = [*signature.known, "traffic"]
         flops, moved = expression(roofline["flops"], known), expression(roofline.get("bytes", "traffic"), known)
     return Entry(
-        *(name, family, table["summary"], table.get("notes", ""), table["ref_api"]),
+        name=name,
+        family=family,
+        summary=table["summary"],
+        notes=table.get("notes", ""),
+        ref_api=table["ref_api"],
         params=tuple(signature.params),
         inputs=tuple(signature.inputs),
         outputs=tuple(signature.outputs),

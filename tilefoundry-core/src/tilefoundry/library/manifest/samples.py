@@ -42,10 +42,8 @@ DISTRIBUTIONS = {each.__name__[1:]: each for each in (_normal, _uniform, _intege
 
 def dtypes_of(entry: Entry) -> list[DType]:
     """Those that the op's first input may have."""
-    first = entry.inputs[0]
-    return [
-        dtype for dtype in first.dtypes if any(c.get(first.name, dtype) is dtype for c in entry.dtype_combos or [{}])
-    ]
+    first, combos = entry.inputs[0], entry.dtype_combos
+    return [own for own in first.dtypes if not combos or any(combo.get(first.name, own) is own for combo in combos)]
 
 
 def sample_inputs(entry: Entry, workload: Workload, dtype: DType) -> dict[str, Array]:

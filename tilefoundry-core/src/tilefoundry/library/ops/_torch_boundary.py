@@ -24,7 +24,17 @@ from tilefoundry.utils.errors import ArgumentError
 _NAMESPACE = "tilefoundry"
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-_recipes: dict[str, tuple[Any, ...]] = {}
+
+class _Ingredients(NamedTuple):
+    """What a recipe stands for: the arguments of `constructed`."""
+
+    op_type: Any
+    params: Mapping[str, Any]
+    target: Any
+    tune: bool
+
+
+_recipes: dict[str, _Ingredients] = {}
 _ops: dict[str, Any] = {}
 _libraries: dict[str, Any] = {}  # an operator lasts as long as its Library
 _lock = threading.Lock()
@@ -66,9 +76,9 @@ def constructed(op_type: Any, params: Mapping[str, Any], target: Any, tune: bool
 def recipe(op_type: Any, params: Mapping[str, Any], target: Any, tune: bool) -> str:
     place = "" if target is None else hashlib.sha256(repr(target).encode()).hexdigest()[:16]
     text = f"{op_type.__module__}.{op_type.__qualname__}{dict(params)}{place}{' tuned' * tune}"
-    if _recipes.get(text, (op_type,))[0] is not op_type:  # the class has been defined again
+    if text in _recipes and _recipes[text].op_type is not op_type:  # the class has been defined again
         _ops.pop(text, None)
-    _recipes[text] = op_type, params, target, tune
+    _recipes[text] = _Ingredients(op_type, params, target, tune)
     return text
 
 
@@ -142,9 +152,9 @@ def enter(form: Form, recipe: str, tensors: Sequence[Tensor | None], settings: S
 @_untraced
 def _operator(recipe: str, present: tuple[bool, ...]) -> tuple[str, int, tuple[bool, ...]]:
     """The operator's name, the position of `out` or -1, and which of the outputs are not None."""
-    op_type, params = _recipes[recipe][:2]
-    entry: Entry = op_type.entry
-    scope = VOCABULARY | params | {name: flag or None for name, flag in zip(entry.arguments, present, strict=True)}
+    entry: Entry = _recipes[recipe].op_type.entry
+    scope = VOCABULARY | dict(_recipes[recipe].params)
+    scope |= {name: flag or None for name, flag in zip(entry.arguments, present, strict=True)}
     for each in entry.inputs:
         if not each.optional and scope[each.name] is None:
             raise ArgumentError(f"{entry.name}: {each.name} is missing")
@@ -173,14 +183,16 @@ def _define(entry: Entry, name: str, into: bool) -> Any:
         return tensors[0] if count == 1 else tensors or None
 
     def run(*args: Any) -> Any:
-        op = _ops.get(args[-1]) or _ops.setdefault(args[-1], constructed(*_recipes[args[-1]]))
+        *tensors, recipe = args
+        op = _ops.get(recipe) or _ops.setdefault(recipe, constructed(*_recipes[recipe]))
         with torch.no_grad():
-            results = op._run(dict(zip(names, args, strict=False)))
+            results = op._run(dict(zip(names, tensors, strict=True)))
         return returned(results if isinstance(results, tuple) else (results,), args[0])
 
     def infer(*args: Any) -> Any:
-        specs = dict(zip(names, map(spec_of, args[:-1]), strict=True))
-        outputs = entry.bind(_recipes[args[-1]][1], specs).outputs
+        *tensors, recipe = args
+        specs = dict(zip(names, map(spec_of, tensors), strict=True))
+        outputs = entry.bind(_recipes[recipe].params, specs).outputs
         return returned([s and args[0].new_empty(s.shape, dtype=to_torch_dtype(s.dtype)) for s in outputs], args[0])
 
     library = torch.library.Library(_NAMESPACE, "FRAGMENT")
