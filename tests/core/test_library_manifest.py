@@ -116,7 +116,7 @@ def test_every_workload_passes_its_ops_checks():
         (lambda: SoftmaxFwdOp(2)(ones(2, 3)), r"dim must be an axis of the tensor, where dim is 2, S is \(2, 3\)"),
         (lambda: SoftmaxFwdOp(dim=1.5), "SoftmaxFwdOp: dim is 1.5, expected an int"),
         (lambda: setattr(SoftmaxFwdOp(), "dim", 0), "dim is fixed at construction"),
-        (lambda: SoftmaxFwdOp().eval_roofline(), "before its first call"),
+        (lambda: SoftmaxFwdOp(7).eval_roofline(), "before its first call"),  # equal ops share compiled calls
         (lambda: GeluFwdOp("fast"), "approximate is 'fast', expected 'none' or 'tanh'"),
         (lambda: SumFwdOp((0, -2))(ones(2, 3)), "each once"),
         (lambda: AmaxFwdOp(1)(ones(2, 0)), "must have elements along dim"),

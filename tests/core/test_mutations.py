@@ -15,6 +15,7 @@ from tilefoundry.ir.core.expr import Expr
 from tilefoundry.ir.types.dim import bounds_of, highest
 from tilefoundry.ir.visitor import walk_exprs
 from tilefoundry.testing import _prim_programs as prim_programs
+from tilefoundry.testing._programs import specs_of
 from tilefoundry.utils.errors import CompileError, IndexRangeError, InternalError, ProgramError
 
 TRIES = 12
@@ -38,7 +39,7 @@ def is_small(function):
 
 
 def assert_right(target, function, sizes):
-    arrays = inputs_for([(param.type.shape, param.type.dtype.name) for param in function.params], sizes)
+    arrays = inputs_for(specs_of(function), sizes)
     expected = outcome(assert_round_trip(function), arrays)
     found = outcome(lambda *args: tilefoundry.compile(function, target=target)(*args), arrays)
     if isinstance(found, type):

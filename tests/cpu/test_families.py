@@ -41,10 +41,9 @@ QUANTIZED = {
 @pytest.mark.parametrize("name", QUANTIZED)
 def test_quantised_weights_are_widened_inside_the_product(target, name):
     body, *specs = QUANTIZED[name]
-    kernel = check(target, body, *specs, sizes=ROWS, weights=range(1, len(specs)), tolerance=1e-4)
-    plans = [
-        line for line in regions(target, body, *specs, weights=range(1, len(specs))).splitlines() if "plan for" in line
-    ]
+    weights = range(1, len(specs))
+    kernel = check(target, body, *specs, sizes=ROWS, weights=weights, tolerance=1e-4)
+    plans = [line for line in regions(target, body, *specs, weights=weights).splitlines() if "plan for" in line]
     assert [each.kind for each in kernel.kernels] == ["contraction"]
     assert plans and all("dequantizing_gemm" in each for each in plans)
 

@@ -137,9 +137,8 @@ def test_repeated_layers_are_solved_once_and_shown_once(target, tmp_path):
     for layers in (20, 60):
         plan = partitioned(stack(layers), target, RANKS, debug_dump_dir=tmp_path / str(layers))
         assert kinds_of(plan) == ["all_reduce"] * layers and len(plan.render().splitlines()) < 50
-        sizes.append(
-            len(json.loads((tmp_path / str(layers) / "mapping.problem.json").read_text())["problem"]["nodes"]["costs"])
-        )
+        dumped = json.loads((tmp_path / str(layers) / "mapping.problem.json").read_text())
+        sizes.append(len(dumped["problem"]["nodes"]["costs"]))
     assert sizes[0] == sizes[1] < 100
     limit = plan.peak_bytes
     assert partitioned(stack(60), target, RANKS, memory_limit=limit).peak_bytes <= limit

@@ -27,9 +27,8 @@ def assert_counts_as_torch(ours, theirs, *shapes):
     with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # its fused CPU kernel has no count
         theirs(*map(torch.zeros, shapes))
     for dtype in ("f32", "bf16"):
-        totals = analyze(program(ours, *((shape, dtype) for shape in shapes)), analysis="compute-cost").report()[
-            "totals"
-        ]
+        function = program(ours, *((shape, dtype) for shape in shapes))
+        totals = analyze(function, analysis="compute-cost").report()["totals"]
         assert sum(totals["flops"].values()) == counter.get_total_flops() > 0
         assert totals["flops"] == totals["product_flops"] and list(totals["flops"]) == [dtype]
 
@@ -64,26 +63,23 @@ def test_the_backend_suites_programs_can_be_analysed_and_extracted(name):
     function = program(case.body, *case.specs, weights=case.weights)
     dims = {var: size for var, size in case.sizes[-1].items() if var in function.dim_vars}
     for target, slack in (("cpu", 100), ("cuda", 1.001)):  # on the host, data may stay in a cache
-        totals = json.loads(
-            json.dumps(analyze(function, analysis=ALL, target=target, dims=dims).report(), allow_nan=False)
-        )["totals"]
-        assert (
-            totals["roofline_ns"] is None
-            or totals["predicted_ns"] is None
-            or totals["roofline_ns"] <= totals["predicted_ns"] * slack
-        )
+        report = analyze(function, analysis=ALL, target=target, dims=dims).report()
+        json.dumps(report, allow_nan=False)
+        roofline, predicted = report["totals"]["roofline_ns"], report["totals"]["predicted_ns"]
+        if roofline is None or predicted is None:
+            assert report["unavailable"]
+        else:
+            assert roofline <= predicted * slack
     graph = extract(function, dims=dims)
     assert graph.writes.domain().is_subset(graph.domain)
 
 
 def test_the_roofline_leaves_out_the_products_that_a_mask_hides():
-    heads = ((1, 32, 4096, 128), "bf16")
-    full, causal = (
-        analyze(
-            program(lambda *x, flag=flag: tf.attention(*x, causal=flag), *[heads] * 3), analysis=ALL, target="cuda"
-        ).report()["totals"]
-        for flag in (False, True)
-    )
+    def totals(causal):
+        function = program(lambda *x: tf.attention(*x, causal=causal), *[((1, 32, 4096, 128), "bf16")] * 3)
+        return analyze(function, analysis=ALL, target="cuda").report()["totals"]
+
+    full, causal = totals(False), totals(True)
     assert full["flops"] == causal["flops"] and full["roofline_ns"] == pytest.approx(full["flops"]["bf16"] / 989.4e3)
     assert causal["roofline_ns"] == pytest.approx(full["roofline_ns"] / 2, rel=0.01)
 
@@ -109,25 +105,18 @@ def test_flags_choose_the_families_and_no_target_is_assumed():
     assert set(json.loads(run(*MLP, "--compute-cost", "--json").stdout)["totals"]) == {
         prefix + each for prefix in ("", "fused_") for each in ("flops", "product_flops", "bytes")
     }
-    assert json.loads(run(*MLP, "--roofline", "--target", "trn", "--json").stdout)["analyses"] == [
-        "compute-cost",
-        "roofline",
-    ]
+    report = json.loads(run(*MLP, "--roofline", "--target", "trn", "--json").stdout)
+    assert report["analyses"] == ["compute-cost", "roofline"]
     assert "peak, gmem" in run(*MLP, "--memory", "--target", "trn").stdout
     assert "none is assumed" in run(*MLP, status=1).stderr
     assert "--dim tokens=128" in run(MLP[0], "--target", "cuda,trn", status=1).stderr
 
 
-def my_gpu(**replacements):
-    text = (
-        next(each for each in installed_documents() if each.name == "nvidia.h100_sxm.toml")
-        .read_text()
-        .replace("nvidia.h100_sxm", "mine")
-    )
-    for old, new in replacements.values():
-        assert old in text
-        text = text.replace(old, new, 1)
-    return text
+def my_gpu(old, new):
+    """The H100's document under another name, with one change."""
+    text = next(each for each in installed_documents() if each.name == "nvidia.h100_sxm.toml").read_text()
+    assert old in text
+    return text.replace("nvidia.h100_sxm", "mine").replace(old, new, 1)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +129,7 @@ def my_gpu(**replacements):
 )
 def test_a_users_document_is_taken_by_path_as_editors_save_it(tmp_path, monkeypatch, save):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "my gpu, v2.toml").write_bytes(save(my_gpu(rate=("value = 66.9e12", "value = 1e12"))))
+    (tmp_path / "my gpu, v2.toml").write_bytes(save(my_gpu("value = 66.9e12", "value = 1e12")))
     report = json.loads(run(*MLP, "--target", "cuda:./my gpu, v2.toml", "--json").stdout)
     assert report["target"]["name"] == "cuda:mine" and report["totals"]["roofline_ns"] == pytest.approx(679477.248)
 
@@ -153,7 +142,7 @@ def test_a_users_document_is_taken_by_path_as_editors_save_it(tmp_path, monkeypa
     ],
 )
 def test_a_wrong_key_or_unit_is_named(tmp_path, old, new, message):
-    (tmp_path / "gpu.toml").write_text(my_gpu(wrong=(old, new)))
+    (tmp_path / "gpu.toml").write_text(my_gpu(old, new))
     assert message in run(*MLP, "--target", f"cuda:{tmp_path / 'gpu.toml'}", status=1).stderr
 
 
@@ -162,13 +151,10 @@ def test_another_backends_device_is_refused():
 
 
 def test_a_machine_that_is_too_small_leaves_the_others_compared(tmp_path):
-    (tmp_path / "gpu.toml").write_text(my_gpu(size=("85899345920", "1000000")))
+    (tmp_path / "gpu.toml").write_text(my_gpu("85899345920", "1000000"))
     done = run(*MLP, "--target", f"cuda:{tmp_path / 'gpu.toml'}", "--target", "trn", status=1)
-    assert (
-        "cuda:mine: gated_mlp needs" in done.stdout
-        and "roofline" in done.stdout
-        and "fails for cuda:mine" in done.stderr
-    )
+    assert "cuda:mine: gated_mlp needs" in done.stdout and "roofline" in done.stdout
+    assert "fails for cuda:mine" in done.stderr
 
 
 def test_what_a_backend_refuses_is_an_analysis_error():

@@ -17,9 +17,8 @@ HIDDEN, INNER, EXPERTS, CHOSEN = 136, 72, 11, 3
 
 @pytest.fixture(scope="module")
 def layer():
-    return runpy.run_path(str(ROOT / "examples" / "mixture_of_experts.py"))["sparse_mlp"](
-        HIDDEN, INNER, EXPERTS, CHOSEN
-    )
+    example = runpy.run_path(str(ROOT / "examples" / "mixture_of_experts.py"))
+    return example["sparse_mlp"](HIDDEN, INNER, EXPERTS, CHOSEN)
 
 
 def test_it_agrees_with_transformers(layer):

@@ -90,9 +90,8 @@ def test_the_manifest_infers_the_references_shapes_in_every_case():
         for case in entry.cases:
             results = referenced(entry, case.params, tensors_of(sample_inputs(entry, case, dtypes_of(entry)[0])))
             inferred = entry.op_type()(**case.params)._infer_output_shapes(**case.shapes)
-            assert list(inferred.values()) == [x if x is None else x.shape for x in results[: len(inferred)]], (
-                entry.name
-            )
+            shapes = [None if each is None else each.shape for each in results[: len(inferred)]]
+            assert list(inferred.values()) == shapes, entry.name
 
 
 def test_the_table_of_ops_is_what_the_manifest_gives():

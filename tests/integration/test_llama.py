@@ -120,9 +120,8 @@ def in_f32(smol):
 def test_f32_gives_the_same_greedy_tokens(smol, in_f32):
     tokenizer = transformers.AutoTokenizer.from_pretrained(smol.folder)
     prompt = tokenizer(PROMPT, return_tensors="pt")
-    expected = peer(smol.folder, torch.float32).generate(**prompt, max_new_tokens=32, do_sample=False)[
-        0, in_f32["prompt_tokens"] :
-    ]
+    whole = peer(smol.folder, torch.float32).generate(**prompt, max_new_tokens=32, do_sample=False)
+    expected = whole[0, in_f32["prompt_tokens"] :]
     assert len(expected) == 32 and in_f32["tokens"] == expected.tolist()
     assert in_f32["text"] == tokenizer.decode(expected)
     assert in_f32["prefill_tokens_per_s"] > 0 and in_f32["decode_tokens_per_s"] > 0

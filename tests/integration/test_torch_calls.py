@@ -1,4 +1,4 @@
-"""From its second call on, a function takes torch tensors by a shorter way, which must give the same."""
+"""Calls with torch tensors. From the second on, they go by a shorter way, which must give the same."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,18 @@ import torch
 
 import tilefoundry
 from tests.support.programs import program
-from tilefoundry import TileFoundryError
+from tilefoundry import DType, TileFoundryError
 from tilefoundry.dsl import tf
 from tilefoundry.evaluator import to_torch_dtype
+
+
+def test_torch_tensors_in_and_out():
+    kernel = tilefoundry.compile(program(lambda x, y: (x + y, x > y), ((2, 3), "bf16"), ((2, 3), "bf16")))
+    x, out = torch.ones(3, 2, dtype=torch.bfloat16, requires_grad=True).T, torch.zeros(2, 3, dtype=torch.bfloat16)
+    total, greater = kernel(x, np.ones((2, 3), DType.bf16.numpy), out=(out, None))
+    assert total is out and (out == 2).all() and greater.dtype is torch.bool
+    with pytest.raises(TileFoundryError, match="p1 is on the device meta"):
+        kernel(x, x.to("meta"))
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "fp8e4m3", "i64", "bool"])

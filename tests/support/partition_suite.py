@@ -75,9 +75,8 @@ def test_random_programs_are_right_under_arbitrary_plans(target, level, request)
         function, seed = imported(example.text)["program"], len(example.text)
         mesh = [over(**{level: 2}), over(**{level: 3}), over(node=2, **{level: 2})][seed % 3]
         is_open = seed % 2 and not target.static_sizes
-        plan = arbitrary(
-            function, target, mesh, seed, **{"typical" if is_open else "dims": sized(function, example.sizes[1])}
-        )
+        sizes = {"typical" if is_open else "dims": sized(function, example.sizes[1])}
+        plan = arbitrary(function, target, mesh, seed, **sizes)
         assert_right_under(plan, function, sizes=example.sizes[not is_open :], bind=seed % 5 > 0, tolerance=1e-3)
 
     for_random_programs(request.config.getoption("--programs") or 4, 2, check)

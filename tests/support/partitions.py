@@ -14,6 +14,7 @@ from tilefoundry.ir.types.tensor import flatten
 from tilefoundry.runtime import DictResource, bytes_sent
 from tilefoundry.schedule import ScheduleOptions, schedule
 from tilefoundry.schedule.partition.prices import Prices
+from tilefoundry.testing._programs import specs_of
 
 
 def over(**sizes):
@@ -43,17 +44,12 @@ def kinds_of(plan):
     return [str(each.kind) for each in plan.collectives]
 
 
-def specs_of(function):
-    return [(param.type.shape, param.type.dtype.name) for param in function.params]
-
-
 def assert_right_under(plan, function, specs=None, sizes=({},), *, bind=True, tolerance=None):
     """Replay it, or run it. At the sizes that it was priced for, the bytes that are sent must be the plan's."""
     specs, first = specs or specs_of(function), plan if not isinstance(plan, list | tuple) else plan[0]
     is_bound = [bind and param.is_weight for param in function.params]
-    weights = {
-        p.name: a for p, a, own in zip(function.params, inputs_for(specs, sizes[0]), is_bound, strict=True) if own
-    }
+    samples = zip(function.params, inputs_for(specs, sizes[0]), is_bound, strict=True)
+    weights = {param.name: array for param, array, own in samples if own}
     loaded = as_module(function).load(DictResource(weights)) if weights else function
     kernel = tilefoundry.compile(loaded, plan=plan, emulate=True)
     for each in sizes:
