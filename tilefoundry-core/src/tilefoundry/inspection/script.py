@@ -6,6 +6,7 @@ from tilefoundry.driver import LoweredModule
 from tilefoundry.ir.core.definition import Definition
 from tilefoundry.ir.core.module import ModuleFunction, as_module
 from tilefoundry.printer import print_script, print_tir_script
+from tilefoundry.utils.collector import collecting_rarely
 
 
 def program_of(value: Any) -> Any:
@@ -16,6 +17,7 @@ def program_of(value: Any) -> Any:
     return value if isinstance(value, Definition) else as_module(value)
 
 
+@collecting_rarely()
 def as_script(program: Any) -> str:
     """A Python file that defines the same Function, `@prim_func` or Module, under its own name.
 
