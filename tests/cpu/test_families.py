@@ -113,3 +113,17 @@ def test_a_short_row_is_ranked_as_a_long_one_is(target, largest):
 
 def test_a_product_of_two_sums_into_bf16_parses_back_from_its_script():
     check("cpu", lambda x, a, b: (x @ a) * (x @ b), ((7, 8), "bf16"), ((8, 40), "bf16"), ((8, 40), "bf16"))
+
+
+def test_a_gather_is_a_plain_loop_and_a_crop_of_interleaved_rows_is_none():
+    def source(body, *specs):
+        return tilefoundry.lower(program(body, *specs), target="cpu").source
+
+    gather = source(lambda x, i: tf.gather(x, i, 1), (9, 64), ((80,), "i64"))
+    assert "element" in gather and "vi64" not in gather
+    assert "element" not in source(lambda x: tf.reshape(tf.transpose(x, (0, 2, 1)), (3, 128))[:, 1:], (3, 2, 64))
+
+
+def test_attention_over_heads_of_nothing_weighs_all_keys_alike():
+    q, v = np.zeros((1, 1, 3, 0), "f4"), np.arange(6, dtype="f4").reshape(1, 1, 3, 2)
+    np.testing.assert_allclose(check("cpu", tf.attention, q, q, v)(q, q, v)[0, 0], [[2, 3]] * 3, rtol=1e-6)

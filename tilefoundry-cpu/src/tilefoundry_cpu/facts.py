@@ -61,9 +61,8 @@ def _simd_facts(target: CpuTarget) -> SimdFacts:
 
 def _tile_facts(target: CpuTarget) -> TileFacts:
     simd = _simd_facts(target)
-    return TileFacts(
-        target.threads, simd.lanes, StorageKind.SMEM, simd.l2_bytes, alignment=target.device["cache.line_bytes"]
-    )
+    alignment = target.device["cache.line_bytes"]
+    return TileFacts(target.threads, simd.lanes, StorageKind.SMEM, simd.l2_bytes, alignment, fast_scalars=True)
 
 
 def _memory_facts(target: CpuTarget) -> MemoryFacts:

@@ -7,8 +7,9 @@ import operator
 from typing import TYPE_CHECKING
 
 from tilefoundry.ir.structured import BinaryKind, Combiner, Scalar, UnaryKind, apply, convert, literal, position, select
+from tilefoundry.ir.structured.access import substituted
 from tilefoundry.ir.structured.reads import looks_up
-from tilefoundry.ir.structured.scalar import Checked, Guard, Load, Loaded, Position
+from tilefoundry.ir.structured.scalar import Checked, Guard, Literal, Load, Loaded, Position, nodes_of
 from tilefoundry.ir.tir.memory import Tile
 from tilefoundry.ir.tir.stmts import CheckIndex, Let
 from tilefoundry.ir.tir.tile_stmts import Gather, Scatter
@@ -31,6 +32,11 @@ if TYPE_CHECKING:
 _ZERO = literal(0, DType.i64)
 
 
+def only_moves(x: Scalar) -> bool:
+    """Whether each element of `x` is just one that it reads, or a constant."""
+    return all(isinstance(node, Guard | Load | Literal) for node in nodes_of(x))
+
+
 class Gatherer:
     """Rewrites expressions along one short axis. A `mask` tells the lanes that a guard lets touch memory."""
 
@@ -47,10 +53,13 @@ class Gatherer:
 
     def scatter(self, target: Load, body: Scalar, combiner: Combiner) -> None:
         """Join `body` into a target whose offsets are looked up."""
-        values, offsets = self._stored(self.value(body)), self._stored(self._index(target.offset, None))
+        values = self._stored(self.value(body))
+        offsets = self._stored(self.value(position(target.offset)))
         self._builder.emit(Scatter(Tile(target.source, 0), self._tile(values), self._tile(offsets), combiner))
 
     def _value(self, x: Scalar, mask: Scalar | None) -> Scalar:
+        if mask is None and self._is_chosen(x) and self._builder.facts.fast_scalars:
+            return self._one_by_one(x)
         if isinstance(x, Guard):
             holds = apply(BinaryKind.CMP_GE, self._index(x.condition, mask), _ZERO)
             sides = (holds, apply(UnaryKind.LOGICAL_NOT, holds))
@@ -65,6 +74,18 @@ class Gatherer:
         offsets = self._stored(self._masked(self._index(x.offset, mask), mask, -1))
         result = self._temporary(x.dtype)
         self._builder.emit(Gather(self._tile(result), Tile(x.source, 0), self._tile(offsets)))
+        return result
+
+    def _is_chosen(self, x: Scalar) -> bool:
+        """Whether `x` computes nothing, and no stride leads from one of its elements to the next."""
+        if isinstance(x, Load | Position):
+            return not all(map(self._is_plain, x.dims))
+        return isinstance(x, Guard) and only_moves(x)
+
+    def _one_by_one(self, x: Scalar) -> Load:
+        result = self._temporary(x.dtype)
+        with self._builder.loop("element", self._axis.extent) as index:
+            self._builder._emit_tiles([], *substituted((result, x), {self._axis: index}))
         return result
 
     def _is_plain(self, dim: Dim) -> bool:
@@ -119,6 +140,12 @@ class Gatherer:
         return self._builder.scratch("lanes", dtype, highest(self._axis.extent))[self._axis]
 
     def _stored(self, value: Scalar) -> Load:
+        if (
+            isinstance(value, Load)
+            and value.offset == self._axis
+            and value.source.storage == self._builder.facts.scratch
+        ):
+            return value
         temporary = self._temporary(value.dtype)
         self._builder._emit_tiles([self._axis], temporary, value)
         return temporary

@@ -300,6 +300,19 @@ case(
 )
 case("concat-with-a-reduction", lambda x: tf.concat(tf.tanh(tf.reduce(x, 1)), x, axis=1), (3, 7))
 
+
+def _interleaved(x: Any) -> Any:
+    return tf.reshape(tf.transpose(x, (0, 2, 1)), (x.shape[0], -1))
+
+
+case(
+    "crop-of-interleaved-rows",
+    lambda x, y: (_interleaved(x)[:, 1:-2], _interleaved(y)[:, 2:] * 2),
+    (3, 2, 37),
+    (2, 5, N + 1),
+    sizes=lengths(0, 1, 30),
+)
+
 # Updates.
 at = np.array(2, np.int32)
 case("insert", lambda x, y, i: (tf.insert_slice(x, y, (i, 1)), x + 1), (6, 9), (3, 4), at)
@@ -356,6 +369,7 @@ case(
 )  # fmt: skip
 
 # Scans, rankings and scatters of other sizes.
+case("cumprod", lambda x: [ops._cumprod(1 + x / 8, axis) for axis in (0, 1)], (5, 37))
 case("long-cumsum", lambda x: tf.cumsum(x, 0), ((300_001,), "i32"))
 case("topk-of-softmax", lambda x: tf.topk(tf.softmax(x, -1), 1) + tf.topk(x[0], 0), (2, 3, 500))
 case("histogram", lambda i: tf.index_add(tf.zeros((10,), "i32"), i, tf.full_like(i, 1)), ((7, 100), "i32"))

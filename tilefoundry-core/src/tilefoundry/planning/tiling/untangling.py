@@ -6,7 +6,7 @@ divisor or into runs, running an outer axis as a loop, and as a last resort gath
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tilefoundry.fusion.axes import merge_axes, split_axes
@@ -35,7 +35,7 @@ from tilefoundry.ir.types.dim import (
     maximum,
     minimum,
 )
-from tilefoundry.planning.gathering import Gatherer
+from tilefoundry.planning.gathering import Gatherer, only_moves
 from tilefoundry.planning.tiling.statements import emit_statement
 from tilefoundry.planning.tiling.windows import Window, localized, whole
 
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 KEEP = Input(-1, DType.bool)  # a body that leaves the target as it is
 _SHORTEST_RUN = 3  # elements; a statement for each shorter one costs more than gathering
+_LONGEST_SHORT_RUN, _MANY_RUNS = 8, 12  # so many such runs are better one statement with two axes
 _GATHERED = 256  # elements whose offsets are worked out at a time
 
 
@@ -73,7 +74,9 @@ class Untangler:
         finer, parts = split_axes(axes, (target, body), only=tangled)
         if len(finer) > len(axes):
             self.emit(finer, *parts)
-        elif tangled == axes[-1:] and (quotient := _run_quotient(dims, axes)) is not None:
+        elif tangled == axes[-1:] and (quotient := _quotient(dims, axes, _has_short_runs)) is not None:
+            self._split_at_periods(quotient, axes, target, body)
+        elif tangled == axes[-1:] and (quotient := _quotient(dims, axes, _has_long_runs)) is not None:
             self._split_into_runs(quotient, axes, target, body)
         elif len(axes) > 1:
             outer = tangled[0] if tangled[0] is not axes[-1] else axes[0]
@@ -84,6 +87,10 @@ class Untangler:
 
     def _gather(self, axis: Axis, target: Load, body: Scalar) -> None:
         builder = self._builder
+        if builder.facts.fast_scalars and not self._combiner and body.dtype is target.dtype and only_moves(body):
+            with builder.loop("element", axis.extent) as index:
+                self.emit([], *substituted((target, body), {axis: index}))
+            return
         with builder.blocks("part", Window(0, axis.extent), _GATHERED) as window:
             lane = Axis(builder.fresh_name("lane"), window.size)
             target, body = substituted((target, body), {axis: window.start + lane})
@@ -104,6 +111,27 @@ class Untangler:
             parts = substituted((target, body), {quotient: first + run})
             own, parts = localized(whole(axes) | {axis: Window(start, size)}, parts, builder.fresh_name)
             self.emit(own, *parts)
+
+    def _split_at_periods(self, quotient: FloorDiv, axes: list[Axis], target: Load, body: Scalar) -> None:
+        """The whole runs of the last axis are one statement with one more axis. Part of a run may lie at each end."""
+        builder, (*outer, axis), period = self._builder, axes, highest(quotient.denominator)
+        origin = quotient.numerator - axis
+        head = builder.let("head", minimum(-origin % period, axis.extent), (0, period - 1))
+        count = builder.let("runs", (axis.extent - head) // period, (0, highest(axis.extent) // period))
+        tail = builder.let("tail", axis.extent - head - count * period, (0, period - 1))
+        first = builder.let("first", ceildiv(origin, period))
+        for runs, size, start, number in (
+            (1, head, 0, first - 1),
+            (count, period, head, first),
+            (1, tail, head + count * period, first + count),
+        ):
+            if highest(runs) > 0 and highest(size) > 0:
+                run, within = Axis("run", runs), Axis("within", size)
+                parts = substituted((target, body), {quotient: number + run})
+                parts = substituted(parts, {axis: start + run * period + within})
+                own, parts = localized(whole([*outer, run, within]), parts, builder.fresh_name)
+                with builder.when(minimum(runs, size) - 1):
+                    self.emit(own, *parts)
 
     def _split_at(self, guard: Guard, axes: list[Axis], target: Load, body: Scalar) -> None:
         """Emit each side of a guard that depends on at most one axis."""
@@ -142,10 +170,20 @@ def _outermost_guard(body: Scalar) -> Guard | None:
     return next((node for node in reversed(nodes_of(body)) if isinstance(node, Guard)), None)
 
 
-def _run_quotient(dims: Sequence[Dim], axes: Sequence[Axis]) -> FloorDiv | None:
-    """A division of the last axis that changes seldom enough to leave runs that are worth a statement each."""
+def _has_short_runs(quotient: FloorDiv, axis: Axis) -> bool:
+    """As a crop of interleaved rows has: many, and too short to be worth a statement each."""
+    period = quotient.denominator
+    return isinstance(period, int) and 0 < period <= _LONGEST_SHORT_RUN and highest(axis.extent) >= _MANY_RUNS * period
+
+
+def _has_long_runs(quotient: FloorDiv, axis: Axis) -> bool:
+    return highest(quotient.denominator) >= _SHORTEST_RUN
+
+
+def _quotient(dims: Sequence[Dim], axes: Sequence[Axis], suits: Callable[[FloorDiv, Axis], bool]) -> FloorDiv | None:
+    """A division of the last axis, shifted by what is the same all over the tile."""
     for atom in sorted(frozenset().union(*map(atoms_of, dims)), key=str):
-        if isinstance(atom, FloorDiv) and highest(atom.denominator) >= _SHORTEST_RUN and axes[-1] in atom.atoms:
+        if isinstance(atom, FloorDiv) and axes[-1] in atom.atoms and suits(atom, axes[-1]):
             others = atoms_of(atom.numerator - axes[-1]) | atoms_of(atom.denominator)
             if others.isdisjoint(axes) and not any(isinstance(each, Loaded | Checked) for each in others):
                 return atom

@@ -54,11 +54,17 @@ def _is_reread_row(tile: Tile, loops: LaneLoops) -> bool:
 
 
 def emit_as_map(stmt: Fill | Iota, printer: CpuPrinter) -> None:
-    emit_map(stmt.as_map(), printer)
+    if isinstance(stmt, Iota) and not stmt.dst.shape and stmt.dst.dtype is stmt.ramp.dtype:
+        printer.line(f"*({printer.address(stmt.dst)}) = {printer.index(stmt.ramp.offset)};")
+    else:
+        emit_map(stmt.as_map(), printer)
 
 
 def emit_copy(stmt: Copy, printer: CpuPrinter) -> None:
     """Elements move as bits, so narrow floats are not converted on the way."""
+    if not stmt.dst.shape:
+        printer.line(f"*({printer.address(stmt.dst)}) = *({printer.address(stmt.src)});")
+        return
     loops = LaneLoops(printer, stmt.dst, [stmt.src], as_bits=True)
     with loops.over(loops.outer_axes):
         loops.sweep(lambda first, count, copy: loops.store(loops.inputs(first, count)[0], first, count))
