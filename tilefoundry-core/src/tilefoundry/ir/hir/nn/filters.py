@@ -45,10 +45,9 @@ class Filter:
         count, (inputs, outputs) = len(sizes), weight.shape[:2]
         for axis, step, gap, cut in zip(range(-count, 0), self.stride, self.dilation, self.padding, strict=True):
             weight = part(spread(weight, axis, gap), axis, 0, gap * (weight.shape[axis] - 1) + 1)
-            weight = padded(weight, axis, -cut % step, (cut - weight.shape[axis]) % step)
-            before = weight.shape[axis] // step - 1 - ceildiv(cut, step)
-            after = ceildiv(sizes[axis], step) + ceildiv(cut, step) - x.shape[axis]
-            x = padded(x, axis, before, after)
+            weight = padded(weight, axis, 0, -weight.shape[axis] % step)
+            before = weight.shape[axis] // step - 1 - cut // step
+            x = padded(x, axis, before, ceildiv(cut + sizes[axis], step) - x.shape[axis])
         taps = [size // step for size, step in zip(weight.shape[2:], self.stride, strict=True)]
         weight = ops.reshape(weight, (self.groups, inputs // self.groups, outputs, *_paired(taps, self.stride)))
         weight = ops.transpose(weight, (0, 2, *range(4, 4 + 2 * count, 2), 1, *range(3, 3 + 2 * count, 2)))
@@ -58,8 +57,8 @@ class Filter:
         phases = ops.reshape(phases, (*leading, *self.stride, *lengths))
         result = ops.transpose(phases, (0, 1, *_paired(range(2 + count, 2 + 2 * count), range(2, 2 + count))))
         result = ops.reshape(result, (*leading, *map(operator.mul, lengths, self.stride)))
-        for axis, size in enumerate(sizes, 2):
-            result = part(result, axis, 0, size)
+        for axis, size, step, cut in zip(range(-count, 0), sizes, self.stride, self.padding, strict=True):
+            result = part(result, axis, cut % step, size)
         return result
 
     def weight_gradient(self, x: Any, grad: Any, shape: Sequence[Dim]) -> Any:
