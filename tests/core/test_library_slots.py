@@ -89,7 +89,7 @@ def test_tensors_are_handed_over_in_order_and_mutated_ones_as_they_are():
     ("file", "old", "message"),
     [
         (0, "from tilefoundry.library.ops.scan.cumsum import CumsumFwdOp", "scan/__init__.py must import it from"),
-        (0, "# --- CumsumKernel ops ---", "under a grouping comment"),
+        (0, "# --- OnePassScanKernel ops ---", "under a grouping comment"),
         (0, '"CumsumFwdOp",', "scan/__init__.py must list it in __all__"),
         (1, "    CumsumFwdOp,", "scan.py must import it from"),
         (1, '"CumsumFwdOp",', "scan.py must list it in __all__"),

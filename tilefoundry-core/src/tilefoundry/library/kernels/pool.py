@@ -61,12 +61,15 @@ def _adaptive_pool(input: Value, *, counts: Shape, function: str) -> Value:
             continue
         bins = np.arange(count)[:, None]
         starts, ends = bins * size // count, ((bins + 1) * size + count - 1) // count
-        at = starts + np.arange((ends - starts).max())
-        parts = tf.gather(x, np.minimum(at, ends - 1).astype(np.int32), axis)  # a short window repeats its last element
+        longest = int((ends - starts).max())
+        firsts = np.minimum(starts, size - longest)  # whole windows are gathered, and what is beyond a bin is masked
+        at = firsts + np.arange(longest)
+        inside = ((starts <= at) & (at < ends)).reshape(count, *trailing, longest)
+        parts = tf.gather(tf.unfold(x, axis, longest), firsts[:, 0].astype(np.int32), axis)
         if function == "max":
-            x = tf.reduce(parts, axis + 1, False, "max")
+            x = tf.reduce(tf.where(inside, parts, -math.inf), -1, False, "max")
         else:
-            sums = total(tf.where((at < ends).reshape(*at.shape, *trailing), parts, 0), axis + 1, keepdim=False)
+            sums = total(tf.where(inside, parts, 0), -1, keepdim=False)
             x = sums / (ends - starts).reshape(count, *trailing).astype(x.dtype.numpy)
     return to(x, input.dtype)
 

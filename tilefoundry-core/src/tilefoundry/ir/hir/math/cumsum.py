@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -19,6 +19,7 @@ from tilefoundry.utils.arrays import Array
 class CumSum(Op):
     """The running sum along an axis. Narrow floats accumulate in f32, and integers wrap."""
 
+    _combiner: ClassVar[Combiner] = Combiner.SUM
     axis: int = attrs.field(default=-1, converter=to_int)
 
     def infer(self, x: TensorType) -> TensorType:
@@ -34,4 +35,15 @@ class CumSum(Op):
 
     def structure(self, x: Value, result: TensorType) -> ScanForm:
         axes = axes_over(result.shape)
-        return ScanForm(axes, x[indices_of(axes)], axes[self.axis], Combiner.SUM)
+        return ScanForm(axes, x[indices_of(axes)], axes[self.axis], self._combiner)
+
+
+@register_op("_cumprod")
+@attrs.frozen
+class _CumProd(CumSum):
+    """The running product along an axis."""
+
+    _combiner: ClassVar[Combiner] = Combiner.PROD
+
+    def reference(self, x: Array) -> Any:
+        return exact(x).cumprod(self.axis, dtype=exact(x).dtype)

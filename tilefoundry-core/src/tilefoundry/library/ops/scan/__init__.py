@@ -3,10 +3,10 @@
 # ruff: noqa: I001
 
 # --- DoublingScanKernel ops ---
-from tilefoundry.library.ops.scan.cumprod import CumprodFwdOp
 from tilefoundry.library.ops.scan.log_cum_sum_exp import LogCumSumExpFwdOp
 
-# --- CumsumKernel ops ---
+# --- OnePassScanKernel ops ---
+from tilefoundry.library.ops.scan.cumprod import CumprodFwdOp
 from tilefoundry.library.ops.scan.cumsum import CumsumFwdOp
 
 __all__ = [

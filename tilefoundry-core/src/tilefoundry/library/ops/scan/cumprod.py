@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from tilefoundry.library.interfaces.scan import ScanCall, ScanInterface
 from tilefoundry.library.kernels.kernel_base import Kernel, KernelInterface
-from tilefoundry.library.kernels.scan import DoublingScanKernel
+from tilefoundry.library.kernels.scan import OnePassScanKernel
 from tilefoundry.library.ops.op_base import Op
 from tilefoundry.library.placement import Target
 from tilefoundry.library.shapes import normalize_axis
@@ -24,7 +24,7 @@ class CumprodFwdOp(Op):
     Integers and bools multiply in i64.
     """
 
-    kernel_types: ClassVar[Mapping[str, type[Kernel]]] = {"doubling": DoublingScanKernel}
+    kernel_types: ClassVar[Mapping[str, type[Kernel]]] = {"one_pass": OnePassScanKernel}
     interfaces: ClassVar[Mapping[str, type[KernelInterface]]] = {"scan": ScanInterface}
 
     def __init__(self, dim: int = -1, *, target: Target = None) -> None:

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from tilefoundry.library.interfaces.scan import ScanCall, ScanInterface
 from tilefoundry.library.kernels.kernel_base import Kernel, KernelInterface
-from tilefoundry.library.kernels.scan import CumsumKernel
+from tilefoundry.library.kernels.scan import OnePassScanKernel
 from tilefoundry.library.ops.op_base import Op
 from tilefoundry.library.placement import Target
 from tilefoundry.library.shapes import normalize_axis
@@ -24,7 +24,7 @@ class CumsumFwdOp(Op):
     Integers and bools add up in i64.
     """
 
-    kernel_types: ClassVar[Mapping[str, type[Kernel]]] = {"cumsum": CumsumKernel}
+    kernel_types: ClassVar[Mapping[str, type[Kernel]]] = {"one_pass": OnePassScanKernel}
     interfaces: ClassVar[Mapping[str, type[KernelInterface]]] = {"scan": ScanInterface}
 
     def __init__(self, dim: int = -1, *, target: Target = None) -> None:
