@@ -12,6 +12,7 @@ from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.types import DType, TensorType
 from tilefoundry.ir.types.checks import require_equal
 from tilefoundry.ir.types.conversion import exact
+from tilefoundry.ir.types.dim import maximum
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
 
@@ -49,7 +50,7 @@ class Attention(Op):
 
     def reference(self, q: Array, k: Array, v: Array, mask: Array | None = None) -> Any:
         k, v = (np.repeat(exact(x), q.shape[1] // max(x.shape[1], 1), axis=1) for x in (k, v))
-        scores = exact(q) @ k.swapaxes(2, 3) * (1 / np.sqrt(q.shape[3]) if self.scale is None else self.scale)
+        scores = exact(q) @ k.swapaxes(2, 3) * (1 / np.sqrt(max(q.shape[3], 1)) if self.scale is None else self.scale)
         if mask is not None:
             scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + exact(mask)
         if self.causal:
@@ -62,7 +63,7 @@ class Attention(Op):
     def expand(self, q: Traced, k: Traced, v: Traced, mask: Traced | None = None) -> Any:
         wide, depth = q.dtype.compute, q.shape[3]
         k, v = (ops.repeat_interleave(x, q.shape[1] // x.shape[1] if x.shape[1] != 0 else 1, 1) for x in (k, v))
-        scale = ops.rsqrt(ops._dim_value(depth, wide)) if self.scale is None else self.scale
+        scale = ops.rsqrt(ops._dim_value(maximum(depth, 1), wide)) if self.scale is None else self.scale
         scores = ops.matmul(q, ops.transpose(k, (0, 1, 3, 2)), out_dtype=wide) * scale
         if mask is not None:
             scores = ops.where(mask, scores, -math.inf) if mask.dtype is DType.bool else scores + narrow(mask, wide)
