@@ -134,6 +134,14 @@ def test_a_convolution_reads_an_enlarged_image_from_memory():
     assert [step.region.kind for step in fused(body, (1, 4, 8, 8), (4, 4, 3, 3)).steps] == ["map", "contraction"]
 
 
+def test_single_elements_are_gathered_before_their_rows_are_repeated():
+    def resized(x, rows, columns):
+        return tf.gather(tf.gather(x, columns, 1), rows, 0) + 1
+
+    for height, regions in ((8, 1), (16, 2)):
+        assert len(fused(resized, (8, 8), ((height,), "i32"), ((16,), "i32")).steps) == regions
+
+
 def test_images_between_convolutions_by_weights_have_their_channels_last():
     def body(x, first, second):
         return tf.conv2d(tf.relu(tf.conv2d(x, first, None, 1, 1)), second)

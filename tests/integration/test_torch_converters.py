@@ -28,7 +28,7 @@ SMOOTH = """
 FLOATS = """
     arange argmax argmin as_strided_scatter bucketize cdist ceil eye floor full full_like isfinite isinf isnan
     masked_scatter new_ones prod round scatter signbit take trunc .embedding_bag grid_sampler_2d .interpolate.bilinear
-    .interpolate.nearest .pad.replicate .pdist
+    .interpolate.bicubic .interpolate.nearest .pad.replicate .pdist
 """
 ANY = """
     all any div.floor_rounding div.trunc_rounding eq floor_divide fmod ge gt le logical_and logical_not logical_or

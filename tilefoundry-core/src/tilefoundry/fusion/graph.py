@@ -22,7 +22,7 @@ from tilefoundry.ir.structured import (
     select,
 )
 from tilefoundry.ir.structured.access import atoms_in, loads_in
-from tilefoundry.ir.structured.scalar import Checked, Load, at
+from tilefoundry.ir.structured.scalar import Checked, Load, at, index_loads
 from tilefoundry.ir.types.dim import Axis, Dim, DimVar, Symbol, atoms_of
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.graph import postorder, unique
@@ -224,3 +224,9 @@ def _still_checked(element: Scalar, indices: Sequence[Dim]) -> Scalar:
     for lost in sorted(checks - atoms_in(element), key=str) if checks else ():
         element = select(apply(BinaryKind.CMP_GE, position(lost), position(0)), element, element)
     return element
+
+
+def picks_elements(form: StructuredForm) -> bool:
+    """Whether it gathers single elements out of rows, which costs far more than copying whole rows does."""
+    within_rows = form.body.indices[-1:] if isinstance(form.body, Load) else ()
+    return not atoms_in(tuple(index_loads(within_rows))).isdisjoint(form.axes[-1:])

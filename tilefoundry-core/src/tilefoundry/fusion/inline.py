@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from tilefoundry.fusion.graph import AttentionForm, Computed, Graph, LoopResult, Node, domain_of
+from tilefoundry.fusion.graph import AttentionForm, Computed, Graph, LoopResult, Node, domain_of, picks_elements
 from tilefoundry.fusion.layout import divides_an_axis
 from tilefoundry.ir.structured import Scalar, StructuredForm, UpdateForm, axes_over, indices_of
 from tilefoundry.ir.structured.access import atoms_in, dims_in
@@ -125,6 +125,8 @@ class _Inliner:
             return False
         if is_irregular(body) and any(_is_in_windows(root, load) for root, load in sites):
             return False
+        if picks_elements(node.form) and node not in self.widening and _is_enlarged(node, sites):
+            return False
         repeated = len(sites) > 1 or any(_is_reread(node, root, load) for root, load in sites)
         if repeated and work and (node in self.trailing or len(sites) > _MOST_SITES):
             return False
@@ -151,6 +153,11 @@ def is_irregular(body: Scalar) -> bool:
     """Whether it reads at offsets that are no sums of strides, as an image that is gathered or enlarged does."""
     offsets = (linearize(load.indices, row_major(load.source.shape)) for load in loads_of(body))
     return any(divides_an_axis(each) or index_loads([each]) for each in offsets)
+
+
+def _is_enlarged(node: Computed, sites: list[_Site]) -> bool:
+    """Whether maps read it about twice over, or more."""
+    return sum(highest(root.size) for root, _ in sites if root.is_map) >= _MOST_READS * highest(node.size)
 
 
 def _whole_tensors_read(node: Node, body: Scalar) -> int:

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from tilefoundry.evaluator.interpreter import apply_reference
-from tilefoundry.fusion.graph import Computed, Form, LoopResult, Node, Repeat, Table
+from tilefoundry.fusion.graph import Computed, Form, LoopResult, Node, Repeat, Table, picks_elements
 from tilefoundry.ir.core.op import Op
 from tilefoundry.ir.structured import BinaryKind, StructuredForm, axes_over, indices_of, position
 from tilefoundry.ir.structured.access import atoms_in
@@ -63,7 +63,7 @@ class NodeMaker:
             form = _simplified(form, type.dtype)
             if (source := _copied_by(form, type)) is not None:
                 return source
-            is_view = form.combiner is None and _is_view(form.body)
+            is_view = form.combiner is None and _is_view(form.body) and not picks_elements(form)
         if (form, type) not in self._known:
             node = Computed(self.name(), type.shape, type.dtype, form=form, is_view=is_view)
             self._trace_dependence(node)

@@ -49,9 +49,11 @@ class Conversion:
         if converter.takes_layout:
             named["laid_out"] = args[0]
         try:
-            return _fitted(converter.convert(types, *given, **named), types)
+            if (found := converter.convert(types, *given, **named)) is not NotImplemented:
+                return _fitted(found, types)
         except ProgramError as error:
             raise CannotConvertError(error.message) from None
+        return self._decomposed(op, args, keywords, result)
 
     def _decomposed(self, op: Any, args: Sequence[Any], keywords: Mapping[str, Any], result: Any) -> Any:
         decompose = op.decompose if op._can_decompose() else decomposition_table.get(op)

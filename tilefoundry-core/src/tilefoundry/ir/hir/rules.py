@@ -110,10 +110,10 @@ def require_index_dtype(x: TensorType, what: str) -> None:
         raise ProgramError(f"{what} must be integers, not {x.dtype}", fix='convert with tf.cast(x, "i32")')
 
 
-def indices_in_range(indices: Array, size: int, op_name: str) -> Array:
-    """For references: the indices as i64. A negative one counts from the end."""
+def indices_in_range(indices: Array, size: int, op_name: str, *, wraps: bool = True) -> Array:
+    """For references: the indices as i64. If it `wraps`, a negative one counts from the end."""
     indices = indices.astype(np.int64)
-    if (outside := indices[(indices < -size) | (indices >= size)]).size:
+    if (outside := indices[(indices < -size * wraps) | (indices >= size)]).size:
         raise IndexRangeError(f"{op_name}: the index {outside.flat[0]} is out of range for a size of {size}")
     return indices
 

@@ -3,6 +3,7 @@
 from tilefoundry.frontends.torch.converters import (  # noqa: F401
     attention,
     convolution,
+    edges,
     indexing,
     layers,
     norms,

@@ -57,7 +57,7 @@ def _put(rows: Any, index: Any, new: Any, kind: str | None) -> Any:
 
 @converts("embedding")
 def _embedding(out: TensorType, table: Traced, index: Traced, *settings: Any) -> Any:
-    return ops.gather(table, _unwrapped(index, table.shape[0]), 0)
+    return ops._strict_gather(table, index, 0)
 
 
 @converts("embedding_dense_backward")
@@ -99,8 +99,7 @@ converts("take")(lambda out, x, index: ops.gather(ops.reshape(x, (product(x.shap
 
 @converts("index_select")
 def _index_select(out: TensorType, x: Traced, axis: int, index: Traced) -> Any:
-    x = _at_least_vector(x)
-    return ops.reshape(ops.gather(x, _unwrapped(_at_least_vector(index), x.shape[axis]), axis), out.shape)
+    return ops.reshape(ops._strict_gather(_at_least_vector(x), _at_least_vector(index), axis), out.shape)
 
 
 def _cropped(x: Any, shape: Sequence[Dim], but: int | None = None) -> Any:
@@ -116,7 +115,7 @@ def _gather(out: TensorType, x: Traced, axis: int, index: Traced, *, sparse_grad
     x, index = map(_at_least_vector, (x, index))
     axis, last = axis % len(x.shape), len(x.shape) - 1
     rows, index = swapped(_cropped(x, index.shape, axis), axis, last), swapped(index, axis, last)
-    return ops.reshape(swapped(ops.gather(rows, _unwrapped(index, x.shape[axis]), last, last), axis, last), out.shape)
+    return ops.reshape(swapped(ops._strict_gather(rows, index, last, last), axis, last), out.shape)
 
 
 def scattered(x: Any, axis: int, index: Any, new: Value, kind: str | None) -> Any:
@@ -181,8 +180,26 @@ class _Subscript:
         self.order = [*range(count, count + before), *range(count), *range(count + before, count + len(rest))]
 
 
+def _own_shapes(indices: Sequence[Any]) -> list[tuple[Dim, ...]] | None:
+    """If the indices make a grid, as those that resize an image do: each one's axes, which follow the last one's."""
+    shapes, rank = [], 0
+    for index in reversed(indices):
+        own = len(index.shape) - rank
+        if index.dtype in (DType.bool, DType.u8) or own <= 0 or any(size != 1 for size in index.shape[own:]):
+            return None
+        shapes.append(index.shape[:own])
+        rank += own
+    return shapes[::-1]
+
+
 @converts("index.Tensor _unsafe_index")
 def _index(out: TensorType, x: Traced, indices: Sequence[Any]) -> Any:
+    given = [each for each in indices if each is not None]
+    is_last = all(each is not None for each in indices[-len(given) :])
+    if is_last and 0 not in out.shape and (shapes := _own_shapes(given)):
+        for axis, index, shape in zip(range(len(indices) - 1, -1, -1), given[::-1], shapes[::-1], strict=False):
+            x = ops.gather(x, ops.reshape(index, shape), axis)
+        return x
     subscript = _Subscript(x, indices)
     return ops.transpose(ops.gather(subscript.rows, subscript.index, 0), subscript.order)
 

@@ -26,6 +26,7 @@ Value: TypeAlias = Any  # a Traced, a Python number, or a size
 class Converter:
     """`convert` takes the types of the results, and then the op's arguments with tensors as Traced values.
 
+    It may return NotImplemented, to leave the call to torch's decomposition.
     One that `takes_layout` also gets `laid_out`, which is torch's own stand-in for its first argument.
     """
 

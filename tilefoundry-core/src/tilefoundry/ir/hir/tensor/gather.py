@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -19,6 +20,7 @@ class Gather(Op):
     """`numpy.take` along an axis, negative indices too. The first `batch_dims` axes of both operands pair up."""
 
     moves = True
+    _wraps: ClassVar[bool] = True
     axis: int = attrs.field(default=0, converter=to_int)
     batch_dims: int = attrs.field(default=0, converter=to_int)
 
@@ -35,7 +37,7 @@ class Gather(Op):
 
     def reference(self, x: Array, indices: Array) -> Array:
         axis, batch = self.axis % x.ndim, self.batch_dims
-        indices = indices_in_range(indices, x.shape[axis], "gather")
+        indices = indices_in_range(indices, x.shape[axis], "gather", wraps=self._wraps)
         parts = [np.take(x[at], indices[at], axis - batch) for at in np.ndindex(x.shape[:batch])]
         return np.array(parts, x.dtype).reshape(x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :])
 
@@ -44,6 +46,14 @@ class Gather(Op):
         at, axis = indices_of(axes), self.axis % len(x.shape)
         after = axis + len(indices.shape) - self.batch_dims
         index = checked(
-            indices.index(at[: self.batch_dims] + at[axis:after]), x.shape[axis], "gather: the index", wraps=True
+            indices.index(at[: self.batch_dims] + at[axis:after]), x.shape[axis], "gather: the index", wraps=self._wraps
         )
         return StructuredForm(axes, x[(*at[:axis], index, *at[after:])])
+
+
+@register_op("_strict_gather")
+@attrs.frozen
+class _StrictGather(Gather):
+    """`gather`, where a negative index is out of range."""
+
+    _wraps: ClassVar[bool] = False
