@@ -14,12 +14,14 @@ from tilefoundry_cpu.target import CpuTarget
 # No fast-math, and no fused multiply-add but those that the source asks for. Arenas hold every dtype in turn.
 _FLAGS = ("-std=gnu11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-aliasing", "-Wno-psabi",
           "-Werror=implicit-function-declaration")  # fmt: skip
+# Without the width, gcc copies a vector of two registers in quarters, and reading a half back then stalls.
+_X86_TUNING = ("-mtune=skylake-avx512", "-mprefer-vector-width=512")
 
 
 def compiler_flags(target: CpuTarget) -> list[str]:
     features = target.architecture["isa.features"]
     if target.architecture["isa.machine"] == "x86_64":
-        return [*_FLAGS, *(f"-m{feature.replace('_', '')}" for feature in features), "-mtune=skylake-avx512", "-lm"]
+        return [*_FLAGS, *(f"-m{feature.replace('_', '')}" for feature in features), *_X86_TUNING, "-lm"]
     return [*_FLAGS, *["-march=armv8.2-a+bf16"] * ("bf16" in features), "-lm"]
 
 

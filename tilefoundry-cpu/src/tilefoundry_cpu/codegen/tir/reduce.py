@@ -21,6 +21,26 @@ _STREAMS = 8  # rows that are read side by side, when the results are too many t
 _SHORT_BODY = 8  # a longer body hides it by itself
 
 
+class _Accumulator:
+    """A variable that a loop updates. gcc keeps one of two registers on the stack, unless it is a pair of halves."""
+
+    def __init__(self, printer: CpuPrinter, dtype: DType, first: str) -> None:
+        self._printer, self._name, self._held = printer, printer.fresh_name("acc"), held_as(dtype)
+        self._is_pair = self._held.bytes == 8
+        kind = f"tf_pair_{self._held}" if self._is_pair else vector_type(dtype)
+        printer.line(f"{kind} {self._assignment(first)}")
+
+    @property
+    def value(self) -> str:
+        return f"tf_whole_{self._held}({self._name})" if self._is_pair else self._name
+
+    def set(self, value: str) -> None:
+        self._printer.line(self._assignment(value))
+
+    def _assignment(self, value: str) -> str:
+        return f"{self._name} = tf_halved_{self._held}({value});" if self._is_pair else f"{self._name} = {value};"
+
+
 def emit_reduce(stmt: Reduce, printer: CpuPrinter) -> None:
     loops = LaneLoops(printer, stmt.dst, stmt.operands)
     if loops.stride(stmt.dst) == 0:
@@ -83,43 +103,40 @@ def emit_mma(stmt: Mma, printer: CpuPrinter) -> None:
 def _in_registers(stmt: Reduce, loops: LaneLoops, reduced: list[int], printer: CpuPrinter) -> None:
     """Each lane has a result of its own, and there are few enough to keep them all in registers."""
     extent = highest(loops.extent)
-    parts = {
-        printer.fresh_name("acc"): (first, str(extent - first) if first + loops.lanes > extent else None)
+    parts = [
+        (first, str(extent - first) if first + loops.lanes > extent else None)
         for first in range(0, extent, loops.lanes)
-    }
+    ]
     with loops.over([axis for axis in loops.outer_axes if axis not in reduced]):
-        for name, part in parts.items():
-            printer.line(f"{vector_type(stmt.dst.dtype)} {name} = {loops.load(stmt.dst, *part)};")
+        sums = {part: _Accumulator(printer, stmt.dst.dtype, loops.load(stmt.dst, *part)) for part in parts}
         with loops.over(reduced):
-            for name, part in parts.items():
-                printer.line(f"{name} = {_joined(stmt, name, loops.inputs(*part), printer)};")
-        for name, part in parts.items():
-            loops.store(name, *part)
+            for part, own in sums.items():
+                own.set(_joined(stmt, own.value, loops.inputs(*part), printer))
+        for part, own in sums.items():
+            loops.store(own.value, *part)
 
 
 def _across_lanes(stmt: Reduce, loops: LaneLoops, printer: CpuPrinter) -> None:
     dtype, held = stmt.dst.dtype, held_as(stmt.dst.dtype)
     is_long = work_of(stmt.body) <= _SHORT_BODY and highest(loops.extent) >= 2 * _ACCUMULATORS * loops.lanes
-    sums = [printer.fresh_name("acc") for _ in range(_ACCUMULATORS if is_long else 1)]
+    sums: list[_Accumulator] = []
 
     def write(first: Dim, count: str | None, copy: int) -> None:
-        joined = _joined(stmt, sums[copy], loops.inputs(first, count), printer)
-        if count:
-            joined = f"tf_select_{held}(tf_first_lanes({count}), {joined}, {sums[copy]})"
-        printer.line(f"{sums[copy]} = {joined};")
+        old = sums[copy].value
+        joined = _joined(stmt, old, loops.inputs(first, count), printer)
+        sums[copy].set(f"tf_select_{held}(tf_first_lanes({count}), {joined}, {old})" if count else joined)
 
     reduced = [axis for axis in loops.outer_axes if stmt.dst.strides[axis] == 0]
     with loops.over([axis for axis in loops.outer_axes if axis not in reduced]):
-        printer.line(
-            f"{vector_type(dtype)} {', '.join(f'{name} = {splat(stmt.combiner.identity(dtype))}' for name in sums)};"
-        )
+        identity = splat(stmt.combiner.identity(dtype))
+        sums += (_Accumulator(printer, dtype, identity) for _ in range(_ACCUMULATORS if is_long else 1))
         with loops.over(reduced):
             loops.sweep(write, len(sums))
-        total = sums[0]
-        swaps = [f"tf_swap_{held}({total}, {loops.lanes >> step})" for step in range(1, loops.lanes.bit_length())]
-        for other in (*sums[1:], *swaps, loops.load(stmt.dst, 0, None)):
-            printer.line(f"{total} = {combined(stmt.combiner, dtype, total, other)};")
-        loops.store(total, 0, "1")
+        total, *others = sums
+        swaps = [f"tf_swap_{held}({total.value}, {loops.lanes >> step})" for step in range(1, loops.lanes.bit_length())]
+        for other in (*(each.value for each in others), *swaps, loops.load(stmt.dst, 0, None)):
+            total.set(combined(stmt.combiner, dtype, total.value, other))
+        loops.store(total.value, 0, "1")
 
 
 def _joined(stmt: Reduce, old: str, inputs: dict[int, str], printer: CpuPrinter) -> str:

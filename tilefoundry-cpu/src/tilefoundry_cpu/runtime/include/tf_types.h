@@ -24,6 +24,16 @@ typedef uint64_t vul __attribute__((vector_size(4 * TF_LANES)));
 typedef union { vf64 whole; vd half[2]; } tf_halves_f64;
 typedef union { vi64 whole; vl half[2]; } tf_halves_i64;
 
+#define TF_PAIR(name, half_type)                                                                                  \
+  typedef struct { half_type low, high; } tf_pair_##name;                                                         \
+  TF_INLINE tf_pair_##name tf_halved_##name(v##name whole) {                                                      \
+    const tf_halves_##name x = {whole};                                                                           \
+    return (tf_pair_##name){x.half[0], x.half[1]};                                                                \
+  }                                                                                                               \
+  TF_INLINE v##name tf_whole_##name(tf_pair_##name x) { return (tf_halves_##name){.half = {x.low, x.high}}.whole; }
+TF_PAIR(f64, vd)
+TF_PAIR(i64, vl)
+
 #define TF_EACH_LANE for (int lane = 0; lane < TF_LANES; lane++)
 
 #if TF_LANES == 4
