@@ -361,6 +361,12 @@ case(
     "conv2d-grouped", lambda x, w: tf.conv2d(x, w, None, 2, 1, 1, 3), (N, 6, 12, 37), (9, 2, 3, 2), sizes=lengths(0, 2)
 )
 case("conv2d-depthwise", lambda x, w: [tf.conv2d(x, w, None, s, 1, 1, 6) for s in (1, 2)], (2, 6, 9, 37), (6, 1, 3, 3))
+case(
+    "conv2d-depthwise-large",
+    lambda x, w: tf.conv2d(x, w, None, (2, 1), (3, 2), (1, 2), 3),
+    (2, 3, 9, 21),
+    (3, 1, 7, 5),
+)
 case("conv2d-pointwise", lambda x, w: [tf.conv2d(x, w, None, s) for s in (1, 2)], (2, 6, 9, 37), (8, 6, 1, 1))
 case("conv2d-deep", lambda x, w: tf.conv2d(x, w, None, 1, 1), (1, 301, 7, 7), (10, 301, 3, 3), weights=(1,))
 case(

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilefoundry.ir.core.op import Op, register_op
 from tilefoundry.ir.hir.rules import narrow, require_shape, same_dtype, to_int, to_ints, widen
+from tilefoundry.ir.hir.shape.by_axis import part
 from tilefoundry.ir.hir.traced import Traced, ops
 from tilefoundry.ir.structured import Combiner, StructuredForm, Value, axes_over, guard, indices_of, literal
 from tilefoundry.ir.types import DType, TensorType
@@ -18,7 +19,9 @@ from tilefoundry.ir.types.dim import Dim, highest, product
 from tilefoundry.utils.arrays import Array
 from tilefoundry.utils.errors import ProgramError
 
-_MOST_TAPS = 49  # of a filter over one channel, which has nothing for a matrix product to reuse and becomes a map
+# A filter over one channel has nothing for a matrix product to reuse. So many taps fit in the body of one map, and
+# a larger filter is a sum over its rows.
+_MOST_TAPS = 31
 
 
 def _to_pair(value: Any) -> tuple[int, ...]:
@@ -80,18 +83,22 @@ class Conv2D(Op):
             return ops.conv2d(input, weight, None, *attrs.astuple(self, recurse=False)) + bias[:, None, None]
         filters, channels, high, wide = weight.shape
         is_depthwise = (filters, channels) == (self.groups, 1) and isinstance(high * wide, int)
-        if not is_depthwise or highest(high * wide) > _MOST_TAPS:
+        if not is_depthwise or highest(wide) > _MOST_TAPS:
             return None
         shape = self.infer(input.type, weight.type).shape
         padded = ops.pad(widen(input), (0, 0, *self.padding), (0, 0, *self.padding))
+        rows, weights = ops.unfold(padded, 2, high, self.stride[0], self.dilation[0]), widen(weight[:, 0, None, None])
 
-        def term(*tap: int) -> Any:
-            parts = zip(tap, self.dilation, self.stride, shape[2:], strict=True)
-            window = [slice(at * gap, at * gap + (size - 1) * step + 1, step) for at, gap, step, size in parts]
-            return ops.broadcast_to(padded[(..., *window)], shape) * widen(weight[:, 0, tap[0], tap[1], None, None])
+        def term(down: int | slice, across: int) -> Any:
+            start, step = across * self.dilation[1], self.stride[1]
+            pixels = part(rows, 3, start, shape[3], step)
+            return pixels[..., down] * weights[..., down, across]
 
-        terms = (term(*tap) for tap in np.ndindex(highest(high), highest(wide)))
-        return narrow(functools.reduce(operator.add, terms), input.dtype)
+        if highest(high * wide) <= _MOST_TAPS:
+            terms = (term(*tap) for tap in np.ndindex(highest(high), highest(wide)))
+            return narrow(functools.reduce(operator.add, terms), input.dtype)
+        sums = functools.reduce(operator.add, (term(slice(None), across) for across in range(highest(wide))))
+        return narrow(ops.reduce(sums, -1, False, "sum"), input.dtype)
 
     def structure(self, input: Value, weight: Value, result: TensorType) -> StructuredForm:
         axes, reducing = axes_over(result.shape), axes_over(weight.shape[1:], "r")
