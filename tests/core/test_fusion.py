@@ -9,6 +9,7 @@ from tilefoundry import CompilerOptions, DimVar
 from tilefoundry.dsl import tf
 from tilefoundry.fusion import fuse, prepare
 from tilefoundry.fusion.regions import Role
+from tilefoundry.ir.hir.nn.filters import Filter
 from tilefoundry.ir.structured.scalar import Load
 from tilefoundry.ir.types.dim import highest
 from tilefoundry.ir.types.storage import StorageKind
@@ -159,3 +160,26 @@ def test_a_lone_convolution_has_its_channels_last_only_if_it_is_deep_beside_its_
     function = program(lambda x, w: tf.conv2d(x, w), (1, 8, size, size), (6, 8, 3, 3), weights=(1,))
     steps = fuse(prepare(function, weights_bound=True), may_reorder=True).steps
     assert [step.region.kind for step in steps] == kernels
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_image_that_is_enlarged_between_convolutions_keeps_its_channels_last(transposed):
+    def body(x, first, second, spreading, bias, doubled):
+        x = tf.conv2d(x, first)
+        if transposed:
+            x = Filter([2, 2], [1, 1], [1, 1], 1).apply_transposed(x, spreading, (10, 10))
+        else:
+            x = tf.gather(tf.gather(x, doubled, 3), doubled, 2)
+        return tf.conv2d(x + bias, second, None, 1, 1)
+
+    specs = (1, 3, 5, 5), (8, 3, 1, 1), (6, 8, 3, 3), (8, 8, 4, 4), (8, 1, 1), np.arange(10, dtype="i4") // 2
+    function = program(body, *specs, weights=(1, 2, 3, 4))
+    steps = fuse(prepare(function, weights_bound=True), may_reorder=True).steps
+    assert {step.region.axes[-1].extent for step in steps[1:-1] if step.region.kind == "map"} == {8}
+    check("toy", body, *specs, weights=(1, 2, 3, 4), tolerance=1e-4)
+
+
+@pytest.mark.parametrize(("length", "expected"), [(64, ["row"]), (4096, ["row", "map"])])
+def test_long_rows_are_transposed_in_a_map_of_their_own(length, expected):
+    steps = fused(lambda x: tf.transpose(tf.softmax(x), (1, 0)) + 1, (32, length)).steps
+    assert [step.region.kind for step in steps] == expected

@@ -241,6 +241,14 @@ def test_sizes_that_depend_on_data():
         assert_close(compiled(x), function(x))
 
 
+def test_a_pooling_window_may_be_far_larger_than_its_image():
+    def pooled(x):
+        return F.avg_pool2d(x, 100_000, ceil_mode=True), *F.max_pool2d(x, 50_000, 200_000, 2, 2, True, True)
+
+    x = torch.randn(1, 3, 7, 6)
+    assert_close(strict(pooled)(x), pooled(x))
+
+
 def test_an_index_out_of_range_raises_as_in_eager():
     compiled, table = strict(F.embedding), torch.randn(4, 3)
     for index in (4, -1):

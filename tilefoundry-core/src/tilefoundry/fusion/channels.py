@@ -1,7 +1,7 @@
 """Stores the images of a convolutional network with their channels last.
 
 A convolution by loaded weights is then a product of pixels by filters. Its right operand can be packed at load, and its
-left one is read in runs of channels. The maps and the pooling between convolutions follow suit.
+left one is read in runs of channels. The maps, the resizing and the pooling between convolutions follow suit.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def _is_deep(node: Computed, filters: Axis) -> bool:
 
 
 def _may_move(node: Computed) -> bool:
-    is_plain = isinstance(node.form, StructuredForm) and not index_loads(dims_in(node.form))
+    is_plain = node.is_map or (isinstance(node.form, StructuredForm) and not index_loads(dims_in(node.form)))
     return is_plain and not (node.at_load or node.loops or node.is_kept)
 
 
@@ -71,6 +71,16 @@ def _along(load: Load, axis: Axis) -> int | None:
     return moved[0][0] if len(moved) == 1 and moved[0][1] and moved[0][1][0] == 1 else None
 
 
+def _whole_axis_of_gather(form: StructuredForm) -> Axis | None:
+    """If it looks up the pixels of an image whose channels are last in its source: the axis of those channels."""
+    last = form.axes[-1:]
+    gathers = [load for load in loads_in(form) if not atoms_in(tuple(index_loads(load.indices))).isdisjoint(last)]
+    for axis in form.axes[:-1] if gathers else ():
+        if highest(axis.extent) > 1 and all(_along(load, axis) == len(load.indices) - 1 for load in gathers):
+            return axis
+    return None
+
+
 class _Mover:
     def __init__(self) -> None:
         self._twins: dict[tuple[Node, int], Computed] = {}  # by the axis that each has last
@@ -82,6 +92,9 @@ class _Mover:
         if filters is not None:
             body = self._reading_along(form, form.reducing[0], of_weights=False).body
             self._move(node, StructuredForm(form.axes, body, _last(form.reducing, 0), form.combiner), filters)
+            return
+        if (axis := _whole_axis_of_gather(form)) is not None:
+            self._move(node, self._reading_along(form, axis, of_weights=True), axis)
             return
         moved = [load for load in loads_in(form) if load.source in self._channels]
         for axis in reversed((*form.axes, *form.reducing)):

@@ -21,6 +21,7 @@ from tilefoundry.ir.types.storage import StorageKind
 _MOST_STAGES = 16  # in one region, each of which may keep a row of its own in scratch
 # With so few rows, and so much in each, stages do better apart, where each can spread over the machine.
 _FEW_ROWS, _LONG_ROW = 4, 1 << 17
+_LONG_TO_TURN = 1024  # elements of a row
 
 _Positions = tuple[int, ...]
 
@@ -71,9 +72,17 @@ def _own_rows(node: Computed, reads: dict[RowGroup, list[Load]]) -> list[Axis] |
         if group.has_rows:
             asked = [loads[0].indices[position] for position in group.members[loads[0].source]]
             rows = [axis for axis in axes if axis in asked]
-            if _align(group, loads, rows):
+            if _align(group, loads, rows) and not _turns_long_rows(node, rows, group):
                 return rows
     return None
+
+
+def _turns_long_rows(node: Computed, rows: list[Axis], group: RowGroup) -> bool:
+    """Whether a map would write as columns what the group reads as rows, of which a task has too few to transpose."""
+    inner = product(axis.extent for axis in node.form.axes if axis not in rows)
+    if node.form.axes[-1] not in rows or node.shape[-1] == 1 or highest(inner) < _LONG_TO_TURN:
+        return False
+    return any(member.is_map and len(member.shape) - 1 not in own for member, own in group.members.items())
 
 
 def _align(group: RowGroup, loads: list[Load], rows: list[Axis]) -> dict[Computed, _Positions] | None:

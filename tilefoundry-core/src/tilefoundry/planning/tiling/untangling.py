@@ -79,7 +79,8 @@ class Untangler:
         elif tangled == axes[-1:] and (quotient := _quotient(dims, axes, _has_long_runs)) is not None:
             self._split_into_runs(quotient, axes, target, body)
         elif len(axes) > 1:
-            outer = tangled[0] if tangled[0] is not axes[-1] else axes[0]
+            is_run = tangled[0] is axes[-1] and highest(axes[-1].extent) >= _SHORTEST_RUN
+            outer = axes[0] if is_run else tangled[0]
             with self._builder.loop(outer.name, outer.extent) as index:
                 self.emit([axis for axis in axes if axis is not outer], *substituted((target, body), {outer: index}))
         else:

@@ -41,10 +41,13 @@ def _unfolded(x: Any, windows: Sequence[_Window], shape: Sequence[Dim], filler: 
     """[..., the result's positions, the taps]."""
     rank = len(x.shape)
     for own in windows:
-        axis, reach = rank + own.axis, own.dilation * (own.taps - 1) + 1
+        axis = rank + own.axis
+        within = max(highest(x.shape[axis]), 1) + own.padding  # a window may be far larger, to mean all of the image
+        taps = min(own.taps, -(-within // own.dilation))
+        reach = own.dilation * (taps - 1) + 1
         needed = (shape[own.axis] - 1) * own.stride + reach - own.padding - x.shape[axis]
         x = padded(x, axis, own.padding, maximum(needed, 0), filler)
-        x = part(ops.unfold(x, axis, own.taps, own.stride, own.dilation), axis, 0, shape[own.axis])
+        x = part(ops.unfold(x, axis, taps, own.stride, own.dilation), axis, 0, shape[own.axis])
     return x
 
 

@@ -40,7 +40,8 @@ class Filter:
     def apply_transposed(self, x: Any, weight: Any, sizes: Sequence[Dim]) -> Any:
         """The gradient of `apply`'s input, which has these sizes.
 
-        Each position within a stride sees its own taps of the filter, and so is a channel of one plain convolution.
+        Each position within a stride sees its own taps of the filter, and so has channels of its own in one plain
+        convolution. They follow each other, so that an image whose channels are last is interleaved in whole pixels.
         """
         count, (inputs, outputs) = len(sizes), weight.shape[:2]
         for axis, step, gap, cut in zip(range(-count, 0), self.stride, self.dilation, self.padding, strict=True):
@@ -50,13 +51,14 @@ class Filter:
             x = padded(x, axis, before, ceildiv(cut + sizes[axis], step) - x.shape[axis])
         taps = [size // step for size, step in zip(weight.shape[2:], self.stride, strict=True)]
         weight = ops.reshape(weight, (self.groups, inputs // self.groups, outputs, *_paired(taps, self.stride)))
-        weight = ops.transpose(weight, (0, 2, *range(4, 4 + 2 * count, 2), 1, *range(3, 3 + 2 * count, 2)))
+        weight = ops.transpose(weight, (0, *range(4, 4 + 2 * count, 2), 2, 1, *range(3, 3 + 2 * count, 2)))
         weight = flipped(ops.reshape(weight, (-1, inputs // self.groups, *taps)), range(2, 2 + count))
         phases = Filter([1] * count, [0] * count, [1] * count, self.groups).apply(x, weight)
-        leading, lengths = (x.shape[0], self.groups * outputs), phases.shape[2:]
-        phases = ops.reshape(phases, (*leading, *self.stride, *lengths))
-        result = ops.transpose(phases, (0, 1, *_paired(range(2 + count, 2 + 2 * count), range(2, 2 + count))))
-        result = ops.reshape(result, (*leading, *map(operator.mul, lengths, self.stride)))
+        batch, lengths = x.shape[0], phases.shape[2:]
+        phases = ops.reshape(phases, (batch, self.groups, *self.stride, outputs, *lengths))
+        pixels = _paired(range(3 + count, 3 + 2 * count), range(2, 2 + count))
+        result = ops.transpose(phases, (0, 1, 2 + count, *pixels))
+        result = ops.reshape(result, (batch, self.groups * outputs, *map(operator.mul, lengths, self.stride)))
         for axis, size, step, cut in zip(range(-count, 0), sizes, self.stride, self.padding, strict=True):
             result = part(result, axis, cut % step, size)
         return result
