@@ -1,17 +1,15 @@
 """`analyze`, on the toy backend with a machine whose figures are round."""
 
-import itertools
 import json
-import types
+from unittest import mock
 
 import attrs
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.support import toy_backend
+from tests.support.plugins import constant_facts, plugin
 from tests.support.programs import imported, program
-from tests.support.random_programs import for_random_programs
+from tests.support.random_programs import for_random_programs, sized
 from tilefoundry import DimVar, DType, Mesh, Topology, func, module
 from tilefoundry.analysis import (
     Analysis,
@@ -27,10 +25,8 @@ from tilefoundry.analysis import (
     analyze,
     api,
 )
-from tilefoundry.analysis.placement import Job, place
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.inspection.analysis_report import as_text
-from tilefoundry.plugins import hookimpl
 from tilefoundry.testing import _loop_programs as loop_programs
 from tilefoundry.testing import _prim_programs as prim_programs
 
@@ -43,21 +39,9 @@ MACHINE = (
 )
 
 
-def plug(manager, name, **hooks):
-    plugin = types.ModuleType(name)
-    plugin.tilefoundry_api_version = 1
-    for hook, function in hooks.items():
-        setattr(plugin, f"tilefoundry_register_{hook}", hookimpl(function))
-    manager.register(plugin, name)
-
-
 @pytest.fixture
 def toy(manager):
-    def facts(registry):
-        for each in MACHINE:
-            registry.facts(toy_backend.ToyTarget, type(each), lambda target, each=each: each)
-
-    plug(manager, "rates", facts=facts)
+    manager.register(plugin(facts=constant_facts(toy_backend.ToyTarget, *MACHINE)), "rates")
     return "toy"
 
 
@@ -93,8 +77,8 @@ def test_flops_and_bytes_need_no_target(body, specs, flops, authored, fused):
 
 
 def test_a_loop_counts_for_each_trip_and_says_when_it_cannot():
-    once, twice = (totals(loop_programs.recurrent, dims={"n": n})["product_flops"] for n in (5, 10))
-    assert (once, twice) == ({"f32": 5 * 2 * 2 * 9 * 9}, {"f32": 10 * 2 * 2 * 9 * 9})
+    five, ten = (totals(loop_programs.recurrent, dims={"n": n})["product_flops"] for n in (5, 10))
+    assert (five, ten) == ({"f32": 5 * 2 * 2 * 9 * 9}, {"f32": 10 * 2 * 2 * 9 * 9})
     report = analyze(loop_programs.counted_by_the_data, analysis="compute-cost", dims={"n": 4}).report()
     assert "counted once" in report["notes"][0]
 
@@ -117,11 +101,8 @@ def test_a_rate_that_is_unavailable_is_named_and_not_guessed(toy):
 def test_lifetimes_give_what_is_live_at_each_kernel(toy):
     result = analyze(program(lambda x, w: x @ w @ w @ w @ w, (512, 512), (512, 512)), analysis="memory", target=toy)
     size, memory = 4 * 512 * 512, result.get(MemoryMetadata)
-    assert [(each.first, each.last) for each in memory.lifetimes if each.role == "temporary"] == [
-        (0, 1),
-        (1, 2),
-        (2, 3),
-    ]
+    temporaries = [(each.first, each.last) for each in memory.lifetimes if each.role == "temporary"]
+    assert temporaries == [(0, 1), (1, 2), (2, 3)]
     live = [result.get(MemoryMetadata, each).peak_bytes["gmem"] for each in result.program.kernels]
     assert live == [4 * size, 5 * size, 5 * size, 4 * size] and memory.peak_bytes["gmem"] == 5 * size
     assert "4 of 4 kernels exceeds the 1.00 MiB of l2" in memory.advisories[0]
@@ -154,47 +135,11 @@ def test_independent_kernels_share_the_units(toy):
     assert report["totals"]["placed_ns"] == report["totals"]["predicted_ns"] / 2 and report["totals"]["proven_optimal"]
 
 
-def makespan_by_trying_every_order(jobs, units):
-    best = float("inf")
-    for order in itertools.permutations(range(len(jobs))):
-        if all(order.index(each) < order.index(number) for number in order for each in jobs[number].after):
-            spans = {}
-            for number in order:
-                job = jobs[number]
-                start = max((spans[each][1] for each in job.after), default=0)
-                while any(
-                    job.units + sum(jobs[n].units for n, (a, b) in spans.items() if a <= time < b) > units
-                    for time in range(start, start + job.duration)
-                ):
-                    start += 1
-                spans[number] = start, start + job.duration
-            best = min(best, max(end for _, end in spans.values()))
-    return best
-
-
-@settings(max_examples=40)
-@given(
-    st.lists(
-        st.tuples(st.integers(1, 5), st.integers(1, 3), st.sets(st.integers(0, 4), max_size=2)), min_size=1, max_size=5
-    )
-)
-def test_the_placement_is_the_best_there_is(drawn):
-    jobs = [Job(time, units, tuple(each for each in after if each < n)) for n, (time, units, after) in enumerate(drawn)]
-    starts, is_optimal = place(jobs, 3)
-    ends = [start + job.duration for start, job in zip(starts, jobs, strict=True)]
-    assert is_optimal and max(ends) == makespan_by_trying_every_order(jobs, 3)
-    for job, start in zip(jobs, starts, strict=True):
-        assert all(ends[each] <= start for each in job.after)
-        assert sum(other.units for other, a, b in zip(jobs, starts, ends, strict=True) if a <= start < b) <= 3
-
-
 def test_every_random_program_has_a_whole_report(toy, request):
     def check(example):
         function = imported(example.text)["program"]
-        dims = {var.name: size for var, size in example.sizes[0].items() if var.name in map(str, function.dim_vars)}
-        report = json.loads(
-            json.dumps(analyze(function, analysis=ALL, target=toy, dims=dims).report(), allow_nan=False)
-        )
+        result = analyze(function, analysis=ALL, target=toy, dims=sized(function, example.sizes[0]))
+        report = json.loads(json.dumps(result.report(), allow_nan=False))
         found = report["totals"]
         assert found["placed_ns"] <= found["predicted_ns"] * (1 + 1e-9) and function.name in as_text([report])
         assert all(each["peak_bytes"]["gmem"] <= found["peak_bytes"]["gmem"] for each in report["kernels"])
@@ -205,10 +150,8 @@ def test_every_random_program_has_a_whole_report(toy, request):
 
 def test_kernels_lead_back_to_their_lines():
     report = analyze(mlp, analysis="compute-cost", dims={"n": 8}).report()
-    assert [[report["calls"][n]["op"] for n in each["calls"]] for each in report["kernels"]] == [
-        ["matmul", "relu"],
-        ["matmul"],
-    ]
+    ops = [[report["calls"][n]["op"] for n in each["calls"]] for each in report["kernels"]]
+    assert ops == [["matmul", "relu"], ["matmul"]]
     assert {each["source"]["text"] for each in report["calls"]} == {"return tf.relu(x @ up) @ down"}
     assert [each["inputs"] for each in report["calls"]] == [[], [0], [1]]
 
@@ -271,11 +214,11 @@ def register(manager, *families, target_type=None):
         for each in families:
             registry.analysis(target_type, each.selector, each)
 
-    plug(manager, "mine", analyses=analyses)
+    manager.register(plugin(analyses=analyses), "mine")
 
 
 def test_a_third_party_family_runs_once_after_what_it_needs(manager, toy, monkeypatch):
-    ran, gates = [], []
+    ran = []
 
     def energy(context):
         ran.append("energy")
@@ -291,9 +234,11 @@ def test_a_third_party_family_runs_once_after_what_it_needs(manager, toy, monkey
         right,
         target_type=toy_backend.ToyTarget,
     )
-    monkeypatch.setattr(api, "preflight", lambda *args, gate=api.preflight: gates.append(args) or gate(*args))
+    preflight = mock.Mock(wraps=api.preflight)
+    monkeypatch.setattr(api, "preflight", preflight)
     result = analyze(Pair, analysis=["left", "right", "left", "compute-cost"])
-    assert result.analyses == ("compute-cost", "roofline", "energy", "left", "right") and len(gates) == 1
+    assert result.analyses == ("compute-cost", "roofline", "energy", "left", "right")
+    preflight.assert_called_once()
     assert ran == ["energy", "left", "right"] and result.report()["totals"]["energy"] == {"joules": 2}
     assert "energy: joules" in as_text([result.report()])
     with pytest.raises(AnalysisError, match="no analysis 'energy'"):

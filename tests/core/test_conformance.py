@@ -3,18 +3,17 @@
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import attrs
 import pytest
 
+from tests.support.plugins import plugin
 from tests.support.programs import ROOT, run_script
 from tests.support.toy_backend import ToyTarget
 from tilefoundry import DType, TileFoundryError
 from tilefoundry.ir.structured import Combiner
 from tilefoundry.ir.tir.stmts import Sequential
 from tilefoundry.ir.tir.tile_stmts import Copy, Map, Mma, Reduce, Scan
-from tilefoundry.plugins import hookimpl
 from tilefoundry.testing import Conformance, MathConformance
 from tilefoundry.utils.errors import CompileError, InternalError
 
@@ -22,11 +21,10 @@ from tilefoundry.utils.errors import CompileError, InternalError
 def replacing(statement_type, change):
     """A plugin that makes the toy backend do something else for one kind of statement."""
 
-    @hookimpl
     def hook(registry):
         registry.selector(ToyTarget, statement_type, lambda stmt, target, fresh_name: change(stmt))
 
-    return SimpleNamespace(tilefoundry_api_version=1, tilefoundry_register_instructions=hook)
+    return plugin(instructions=hook)
 
 
 def suite(**claims):

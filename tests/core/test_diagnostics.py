@@ -1,18 +1,17 @@
 """Checkpoints, and the probes that a profile runs."""
 
-import functools
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tilefoundry
-from tests.core.test_modules import WEIGHTS, Net, X
-from tests.core.test_variants import base
+from tests.support.module_programs import WEIGHTS, Net, X
 from tests.support.programs import assert_matches, inputs_for, program, random_array
+from tests.support.variant_programs import base
 from tilefoundry import CompilerOptions, ProfilingConfig, func
 from tilefoundry.dsl import Op, Tensor, register_op, tf
 from tilefoundry.inspection import EachChecked, check_each
+from tilefoundry.ir.core.module import as_module
 from tilefoundry.ir.structured import StructuredForm, axes_over
 from tilefoundry.ir.types.tensor import flatten
 from tilefoundry.runtime import ClockKind, DictResource, checkpoint_values, package_of
@@ -80,7 +79,12 @@ def test_rounding_that_adds_up_is_no_departure():
 
 
 def test_a_long_profile_adds_up_its_repeated_kernels():
-    function = program(lambda x: functools.reduce(lambda own, _: tf.cumsum(own, 0), range(40), x), (4,))
+    def forty_scans(x):
+        for _ in range(40):
+            x = tf.cumsum(x, 0)
+        return x
+
+    function = program(forty_scans, (4,))
     lines = diagnostic(function).profile(np.zeros(4, "f4"), repeats=1).render().splitlines()
     assert len(lines) == 3 and lines[2].split()[:3] == ["scan0", "scan", "40"] and "100%" in lines[2]
 
@@ -121,9 +125,9 @@ def by_probes(kernel, arrays):
     return results
 
 
-def check_both(function, arrays, weights=(), tolerance=None):
+def assert_probes_and_checkpoints_agree(function, arrays, weights=(), tolerance=None):
     bound = DictResource({f"p{at}": arrays[at] for at in weights})
-    module = tilefoundry.ir.core.module.as_module(function).load(bound) if weights else function
+    module = as_module(function).load(bound) if weights else function
     kernel, passed = diagnostic(module), [each for at, each in enumerate(arrays) if at not in weights]
     wanted = flatten(kernel(*passed))
     assert_matches(tuple(wanted), tuple(flatten(function(*arrays))), tolerance)
@@ -136,15 +140,15 @@ def check_both(function, arrays, weights=(), tolerance=None):
 def test_probes_do_what_the_entry_does_and_no_checkpoint_departs(name):
     case = CASES[name]
     function = program(case.body, *case.specs, weights=case.weights)
-    check_both(function, inputs_for(case.specs, case.sizes[-1]), case.weights, case.tolerance)
+    assert_probes_and_checkpoints_agree(function, inputs_for(case.specs, case.sizes[-1]), case.weights, case.tolerance)
 
 
 @pytest.mark.parametrize("function", LOOPS, ids=lambda each: each.name)
-def test_the_same_holds_for_loops(function):
-    check_both(function, inputs_for(specs_of(function), {LOOP_SIZE: 6}))
+def test_probes_and_checkpoints_are_right_in_loops(function):
+    assert_probes_and_checkpoints_agree(function, inputs_for(specs_of(function), {LOOP_SIZE: 6}))
 
 
 @pytest.mark.parametrize("given", [True, 1, "everything", None])
-def test_profiling_is_no_flag(given):
+def test_profiling_must_be_one_of_its_levels(given):
     with pytest.raises(ArgumentError, match="Disabled, Overall or Full"):
         CompilerOptions(profiling=given)

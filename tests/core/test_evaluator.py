@@ -1,4 +1,4 @@
-"""The references, against values worked out by hand. The integration tests compare them with torch."""
+"""The references, against values that are written out here. The integration tests compare them with torch."""
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ X = np.array([[1, -2, 3], [-4, 5, 6]], np.float32)
         (lambda x: tf.pow(tf.cast(x, "i32"), -1), [[1, 0, 0], [0, 0, 0]]),
     ],
 )
-def test_references(body, expected):
+def test_an_op_gives_the_written_values(body, expected):
     assert_array_equal(program(body, X)(X), expected)
 
 

@@ -1,6 +1,5 @@
 """Routes between placements, the transfers that carry them out, and the replay that checks those."""
 
-import itertools
 import math
 
 import attrs
@@ -17,7 +16,8 @@ from tilefoundry.schedule.partition.exchange import Stored, transfers_of
 from tilefoundry.schedule.partition.routes import Extents, Phase, Placement, route
 from tilefoundry.schedule.partition.units import Ranges, Units, dealt
 
-PARTIAL, TARGET = "partial", 4096  # the address that everything is sent to
+PARTIAL = "partial"
+DESTINATION = 4096  # the address that everything is sent to
 
 
 def mesh(*sizes):
@@ -48,12 +48,11 @@ def carried_out(phase, held):
     arenas = [np.zeros(1 << 16, np.uint8) for _ in held]
     for arena, own in zip(arenas, held, strict=True):
         arena[: own.nbytes] = own.reshape(-1).view(np.uint8)
-    transfers = list(transfers_of(phase, shape, Stored(phase.have.boxes, 0), Stored(phase.need, TARGET)))
-    sent = replay(transfers, arenas, [AddressRegion(TARGET, TARGET + 4 * math.prod(each)) for each in shapes])
+    transfers = list(transfers_of(phase, shape, Stored(phase.have.boxes, 0), Stored(phase.need, DESTINATION)))
+    sent = replay(transfers, arenas, [AddressRegion(DESTINATION, DESTINATION + 4 * math.prod(each)) for each in shapes])
     assert sent == phase.received.sum()
-    return [
-        np.ndarray(own, np.int32, arena, TARGET).sum(0, np.int32) for own, arena in zip(shapes, arenas, strict=True)
-    ]
+    arrived = (np.ndarray(own, np.int32, arena, DESTINATION) for own, arena in zip(shapes, arenas, strict=True))
+    return [terms.sum(0, np.int32) for terms in arrived]
 
 
 @settings(max_examples=150)
@@ -61,12 +60,9 @@ def carried_out(phase, held):
 def test_any_placement_reaches_any_other(data):
     units = mesh(*data.draw(strategies.lists(strategies.integers(2, 3), min_size=1, max_size=3)))
     shape = tuple(data.draw(strategies.lists(strategies.integers(1, 7), min_size=1, max_size=3)))
-    have, need = (
-        placed(
-            units, shape, *(data.draw(strategies.sampled_from([None, *range(len(shape)), *more])) for _ in units.axes)
-        )
-        for more in ([PARTIAL], [])
-    )
+    states = [None, *range(len(shape))]
+    have = placed(units, shape, *(data.draw(strategies.sampled_from([*states, PARTIAL])) for _ in units.axes))
+    need = placed(units, shape, *(data.draw(strategies.sampled_from(states)) for _ in units.axes))
     terms = np.random.default_rng(0).integers(-99, 99, (units.size_of(have.partial), *shape), np.int32)
     boxes, term_of = have.boxes, units.index_on(have.partial)
     held = [terms[term_of[unit]][TensorRegion.of(boxes, shape, unit).window].copy() for unit in range(units.count)]
@@ -140,6 +136,7 @@ def shifted(transfer, offset):
     ],
 )
 def test_replay_finds_a_byte_that_does_not_arrive_once(spoil, message):
-    transfers = list(itertools.chain(*(spoil(each) if at == 1 else [each] for at, each in enumerate(gathering()))))
+    transfers = gathering()
+    transfers[1:2] = spoil(transfers[1])
     with pytest.raises(PlanVerificationError, match=message):
         replay(transfers, [np.zeros(128, np.uint8) for _ in range(2)], [AddressRegion(64, 112)] * 2)

@@ -22,8 +22,8 @@ N = DimVar("n", 1, 65)
 HEADS = (1, 4, N, 16)
 
 
-def fused(body, *specs, weights=()):
-    return fuse(prepare(program(body, *specs, weights=weights), weights_bound=True))
+def fused(body, *specs, weights=(), may_reorder=False):
+    return fuse(prepare(program(body, *specs, weights=weights), weights_bound=True), may_reorder=may_reorder)
 
 
 def spelled_out_attention(q, k, v):
@@ -54,7 +54,7 @@ def merge_heads_and_project(q, k, w):
         (lambda x: (tf.exp(x), x * 2)[1], [(8,)], ["map"]),
     ],
 )
-def test_regions(body, specs, expected):
+def test_a_program_becomes_these_regions(body, specs, expected):
     assert [step.region.kind for step in fused(body, *specs).steps] == expected
 
 
@@ -157,8 +157,7 @@ def test_images_between_convolutions_by_weights_have_their_channels_last():
 
 @pytest.mark.parametrize(("size", "kernels"), [(4, ["map", "contraction", "map"]), (40, ["contraction"])])
 def test_a_lone_convolution_has_its_channels_last_only_if_it_is_deep_beside_its_pixels(size, kernels):
-    function = program(lambda x, w: tf.conv2d(x, w), (1, 8, size, size), (6, 8, 3, 3), weights=(1,))
-    steps = fuse(prepare(function, weights_bound=True), may_reorder=True).steps
+    steps = fused(tf.conv2d, (1, 8, size, size), (6, 8, 3, 3), weights=(1,), may_reorder=True).steps
     assert [step.region.kind for step in steps] == kernels
 
 
@@ -173,8 +172,7 @@ def test_an_image_that_is_enlarged_between_convolutions_keeps_its_channels_last(
         return tf.conv2d(x + bias, second, None, 1, 1)
 
     specs = (1, 3, 5, 5), (8, 3, 1, 1), (6, 8, 3, 3), (8, 8, 4, 4), (8, 1, 1), np.arange(10, dtype="i4") // 2
-    function = program(body, *specs, weights=(1, 2, 3, 4))
-    steps = fuse(prepare(function, weights_bound=True), may_reorder=True).steps
+    steps = fused(body, *specs, weights=(1, 2, 3, 4), may_reorder=True).steps
     assert {step.region.axes[-1].extent for step in steps[1:-1] if step.region.kind == "map"} == {8}
     check("toy", body, *specs, weights=(1, 2, 3, 4), tolerance=1e-4)
 

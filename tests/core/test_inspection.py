@@ -48,6 +48,7 @@ def test_equality_sees_each_difference(old, new):
 
 
 def graph(text):
+    """The edges of some DOT, each as the first words of the labels at its ends."""
     labels = dict(re.findall(r'^ *(n\d+) \[label="((?:[^"\\]|\\.)*)"', text, re.MULTILINE))
     ends = re.findall(r"(n\d+) -> (n\d+)", text)
     return sorted(tuple(re.split(r" |\\n", labels[end])[0] for end in edge) for edge in ends)

@@ -44,6 +44,7 @@ def theirs(layout):
 
 
 def offsets(layout):
+    """Its offsets, or a sample at an odd step if there are many, and its size."""
     size = layout.size if isinstance(layout, Layout | ComposedLayout) else peer.size(layout)
     return [layout(index) for index in range(0, size, 1 + size // 256 * 2)], size
 
@@ -54,7 +55,7 @@ def assert_same(ours, expected):
 
 @many
 @given(layouts())
-def test_offsets_and_coalesce(layout):
+def test_offsets_and_coalescing_agree_with_the_peer(layout):
     assert_same(layout, theirs(layout))
     assert (layout.size, layout.cosize) == (peer.size(theirs(layout)), peer.cosize(theirs(layout)))
     assert theirs(coalesce(layout)) == peer.coalesce(theirs(layout))
@@ -62,7 +63,7 @@ def test_offsets_and_coalesce(layout):
 
 @many
 @given(layouts(), layouts())
-def test_composition(outer, inner):
+def test_composition_agrees_with_the_peer_and_applies_one_after_the_other(outer, inner):
     composed = composition(outer, inner)
     assert_same(composed, peer.compose(theirs(outer), theirs(inner)))
     assert offsets(composed)[0] == [outer(offset) for offset in offsets(inner)[0]]
@@ -71,13 +72,13 @@ def test_composition(outer, inner):
 
 @many
 @given(layouts(), st.integers(1, 5000))
-def test_complement(layout, size):
+def test_the_complement_agrees_with_the_peer(layout, size):
     assert_same(complement(layout, size), peer.complement(theirs(layout), size))
 
 
 @many
 @given(layouts(modes=2), st.sampled_from([(2, 2), (1, 2), (2,), 2, 4]))
-def test_dividing_by_extents(layout, tiler):
+def test_dividing_by_extents_agrees_with_the_peer(layout, tiler):
     spelled = tuple(peer.Layout(size, 1) for size in tiler) if isinstance(tiler, tuple) else peer.Layout(tiler, 1)
     assert_same(logical_divide(layout, tiler), peer.logical_divide(theirs(layout), spelled))
     assert_same(zipped_divide(layout, tiler), peer.zipped_divide(theirs(layout), spelled))
@@ -86,19 +87,19 @@ def test_dividing_by_extents(layout, tiler):
 
 @many
 @given(layouts(modes=3), layouts(modes=1))
-def test_dividing_by_a_layout(layout, tile):
+def test_dividing_by_a_layout_agrees_with_the_peer(layout, tile):
     assert_same(logical_divide(layout, tile), peer.logical_divide(theirs(layout), theirs(tile)))
 
 
 @many
 @given(layouts(modes=2, dense=True), layouts(modes=2))
-def test_products(tile, grid):
+def test_products_agree_with_the_peer(tile, grid):
     assert_same(logical_product(tile, grid), peer.logical_product(theirs(tile), theirs(grid)))
     assert_same(blocked_product(tile, grid), peer.blocked_product(theirs(tile), theirs(grid)))
 
 
 @pytest.mark.parametrize("bits, base, shift", [(3, 3, 3), (2, 0, 4), (1, 4, 3), (2, 1, -3), (0, 0, 0)])
-def test_a_swizzle(bits, base, shift):
+def test_a_swizzle_agrees_with_the_peer_and_is_a_permutation(bits, base, shift):
     layout = Layout((16, 64))
     ours = composition(Swizzle(bits, base, shift), layout)
     expected = [peer.Swizzle(bits, base, shift)(layout(index)) for index in range(1024)]

@@ -12,7 +12,7 @@ from tilefoundry.library.attention import GroupedQueryAttentionFwdOp
 from tilefoundry.library.convolution import Conv2dFwdOp
 from tilefoundry.library.elementwise import AddFwdOp, GeluFwdOp, SiluAndMulFwdOp
 from tilefoundry.library.gemm import GemmFp8FwdOp, GemmFwdOp
-from tilefoundry.library.manifest import ManifestError, entries, entry_named, parse
+from tilefoundry.library.manifest import ManifestError, entries, parse
 from tilefoundry.library.manifest.samples import dtypes_of
 from tilefoundry.library.normalization import BatchNormFwdOp, LayerNormBwdOp, RMSNormFwdOp
 from tilefoundry.library.pool import MaxPool2dFwdOp
@@ -97,7 +97,7 @@ def test_every_workload_passes_its_ops_checks():
         for workload in entry.workloads:
             specs = {name: Spec(shape, dtypes[name]) for name, shape in workload.shapes.items()}
             flops, moved = entry.roofline(entry.bind(entry.checked_params(workload.params), specs))
-            assert flops >= 0 < moved
+            assert flops >= 0 and moved > 0
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_every_workload_passes_its_ops_checks():
 def test_a_wrong_call_names_the_op_the_argument_and_what_is_allowed(call, message):
     with pytest.raises(ArgumentError, match=message) as caught:
         call()
-    entry_named(caught.value.message.split()[0].rstrip(":"))
+    assert caught.value.message.split()[0].rstrip(":") in entries()
 
 
 def test_output_shapes_are_inferred_by_name():

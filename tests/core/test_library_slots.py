@@ -9,6 +9,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from tests.support import programs
 from tilefoundry.cli import main
 from tilefoundry.library._scaffold import ROOT, op_path
 from tilefoundry.library._slots import check_registration, check_source
@@ -79,9 +80,8 @@ def test_a_broken_rule_is_reported_under_its_slot(slot, old, new):
 
 
 def test_tensors_are_handed_over_in_order_and_mutated_ones_as_they_are():
-    assert slots_broken(
-        "BatchNormFwdOp", ")(input, running_mean, running_var,", ")(input, running_var, running_mean,"
-    ) == {"S16"}
+    in_order, swapped = ")(input, running_mean, running_var,", ")(input, running_var, running_mean,"
+    assert slots_broken("BatchNormFwdOp", in_order, swapped) == {"S16"}
     assert slots_broken("BatchNormFwdOp", CALL, f"        running_var = running_var.contiguous()\n{CALL}") == {"S16"}
 
 
@@ -110,7 +110,8 @@ def command(*args):
 def test_list_prints_the_ops_or_a_family():
     listed = json.loads(command("list", "--json").output)["ops"]
     assert [op["name"] for op in listed] == list(entries())
-    assert {"name": "dim", "type": ["int"], "kw_only": False, "default": -1} in listed[-3]["params"]
+    (softmax,) = (op for op in listed if op["name"] == "SoftmaxFwdOp")
+    assert {"name": "dim", "type": ["int"], "kw_only": False, "default": -1} in softmax["params"]
     assert command("list", "scan").output.splitlines()[1].split()[0] == "CumsumFwdOp"
     assert command("list", "scam").exit_code == 2
 
@@ -131,7 +132,7 @@ def test_a_new_entry_becomes_an_op_that_passes_the_checks_and_runs(tmp_path):
     (library / "ops/scan/stray.py").touch()
 
     def python(*args):
-        env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.getcwd()])}
+        env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(programs.ROOT)])}
         return subprocess.run(
             [sys.executable, *args], env=env, capture_output=True, text=True, timeout=120, check=False
         )
@@ -147,9 +148,13 @@ def test_a_new_entry_becomes_an_op_that_passes_the_checks_and_runs(tmp_path):
 
     kernel = library / "kernels/twice_fwd.py"
     kernel.write_text(kernel.read_text().replace("raise NotImplementedError(", "return input * 2  # "))
-    script = (
-        "import numpy; from tests.support import toy_backend; from tilefoundry.library.scan import TwiceFwdOp;"
-        "from tilefoundry.plugins import current_manager; current_manager().register(toy_backend, 'toy');"
-        "print(TwiceFwdOp(target='toy')(numpy.ones(2, 'float32')))"
-    )
+    script = """
+import numpy
+from tests.support import toy_backend
+from tilefoundry.library.scan import TwiceFwdOp
+from tilefoundry.plugins import current_manager
+
+current_manager().register(toy_backend, "toy")
+print(TwiceFwdOp(target="toy")(numpy.ones(2, "float32")))
+"""
     assert python("-c", script).stdout == "[2. 2.]\n"

@@ -16,17 +16,21 @@ def function_of(*lines, before=""):
     return imported(HEADER + before + "@func\ndef f(x: X):\n" + "".join(f"    {line}\n" for line in lines))["f"]
 
 
+def nested(depth, body):
+    """A chain of functions with one body, in which `{inner}` is the function before."""
+    before = "g0 = tf.sin\n"
+    for level in range(depth):
+        before += f"@func\ndef g{level + 1}(x: X):\n    {body.format(inner=f'g{level}')}\n"
+    return function_of(f"return g{depth}(x)", before=before)
+
+
 def nested_loops(depth):
-    """Python itself nests at most 20 blocks, so each function has one loop and calls the one before."""
-    step = "@func\ndef g{}(x: X):\n    for i in range(1):\n        x = g{}(x)\n    return x\n"
-    before = "g0 = tf.sin\n" + "".join(step.format(level + 1, level) for level in range(depth))
-    return function_of(f"return g{depth}(x)", before=before)
+    """Python itself nests at most 20 blocks, so each function has one loop."""
+    return nested(depth, "for i in range(1):\n        x = {inner}(x)\n    return x")
 
 
-def nested_calls(depth, body="g{}(x) + 1"):
-    step = "@func\ndef g{}(x: X):\n    return " + body + "\n"
-    before = "g0 = tf.sin\n" + "".join(step.format(level + 1, level, level) for level in range(depth))
-    return function_of(f"return g{depth}(x)", before=before)
+def nested_calls(depth):
+    return nested(depth, "return {inner}(x) + 1")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,7 @@ def test_programs_at_the_limits_work(target):
         (lambda: nested_calls(limits.DEEPEST_CALLS + 1), "calls nest beyond the limit of 128"),
         (lambda: nested_loops(limits.DEEPEST_LOOPS + 1), "loops nest beyond the limit of 32"),
         (lambda: function_of("return tf.reshape(x, (3,) + (1,) * 32)"), "33 axes, and the limit is 32"),
-        (lambda: nested_calls(60, "g{}(g{}(x))"), "limit of 250,000 ops"),
+        (lambda: nested(60, "return {inner}({inner}(x))"), "limit of 250,000 ops"),
         (lambda: function_of("for _ in reversed(range(10**12)): x = x + 1", "return x"), "limit of 250,000 ops"),
     ],
 )

@@ -5,6 +5,7 @@ import json
 import math
 import pickle
 import random
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -36,7 +37,7 @@ NO_TIME = ScheduleOptions(timeout_seconds=0)
 
 
 def untimed(work):
-    pass
+    """In place of the clock that a search reports its work to."""
 
 
 def random_problem(seed, *, nodes=6, edges=9, low=0, high=30, impossible=0.0, is_limited=True):
@@ -206,10 +207,8 @@ def test_neighbourhoods_alone_reach_the_optimum(monkeypatch, narrow):
         monkeypatch.setattr(search.Search, method, lambda self: iter(()))
     monkeypatch.setattr(solve, "_LEAST_PATIENCE", 3e8)
     problem = random_problem(2, nodes=9, edges=30, high=1000)
-    first, best = (
-        solve_mapping(problem, ScheduleOptions(stop_at_first_solution=True)),
-        min(brute_force(problem).values()),
-    )
+    first = solve_mapping(problem, ScheduleOptions(stop_at_first_solution=True))
+    best = min(brute_force(problem).values())
     solution = solve_mapping(problem)
     assert solution.proof.best_bound_ns < best == solution.proof.objective_ns < first.proof.objective_ns
     assert solution.proof.status == "FEASIBLE"
@@ -226,7 +225,8 @@ def test_equal_layers_share_the_memory_as_a_knapsack_does():
         intervals += [(0, len(weights)), (layer, layer + 1)]
         edges.append((2 * layer, 2 * layer + 1))
         tables.append([0, X, X, 0])
-    saved, cheapest = 317, [0] + [math.inf] * 317
+    saved = 317
+    cheapest = [0] + [math.inf] * saved
     for size, price in weights:
         cheapest = [min(cost, cheapest[max(at - size, 0)] + price) for at, cost in enumerate(cheapest)]
     limit = (2 * sum(size for size, _ in weights) + 1 - saved) * unit
@@ -271,7 +271,7 @@ def test_it_may_run_out_of_time_at_any_point(monkeypatch, narrow):
     problem = random_problem(3, nodes=8, edges=22, high=1000)
     plans = brute_force(problem)
     for ticks in (2**power for power in range(13)):
-        monkeypatch.setattr(clock, "time", type("Time", (), {"monotonic": itertools.count().__next__}))
+        monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=itertools.count().__next__))
         monkeypatch.setattr(solve, "time", clock.time)
         solution = solve_mapping(problem, ScheduleOptions(ticks), starts=[max(plans, key=plans.get)])
         assert solution.proof.best_bound_ns <= min(plans.values()) <= plans[solution.choices]

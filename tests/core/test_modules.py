@@ -1,3 +1,5 @@
+"""`@module`: its children, its weights and its Python members."""
+
 import json
 
 import numpy as np
@@ -6,61 +8,11 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefoundry
+from tests.support.module_programs import WEIGHTS, Block, Net, Row, X, expected
 from tests.support.programs import random_array
-from tilefoundry import DimVar, TileFoundryError, Topology, func, module
-from tilefoundry.dsl import ConstTensor, Tensor, tf
+from tilefoundry import DimVar, TileFoundryError, func, module
+from tilefoundry.dsl import ConstTensor, Tensor
 from tilefoundry.runtime import DictResource, SafetensorsResource
-
-Row = Tensor[(1, 4), "f32"]
-X = random_array((1, 4))
-
-
-def linear(size):
-    @module
-    class Linear:
-        @func
-        def apply(x: Tensor[(1, size), "f32"], w: ConstTensor[(size, size), "f32"]):
-            return x @ w
-
-    return Linear
-
-
-@module(entry="step")
-class Block:
-    first = second = linear(4)
-
-    @func
-    def step(x: Row, bias: ConstTensor[(4,), "f32"]):
-        return second.apply(tf.relu(first(x))) + bias
-
-
-@module(entry="run", target="toy")
-class Net:
-    topologies = (Topology("core", 2),)
-    blocks = tuple(Block.renamed(f"block{i}") for i in range(2))
-    repeats = 2
-
-    @func
-    def run(x: Row):
-        for block in blocks:
-            x = block(x)
-        return blocks[0].first(x)
-
-    def twice(self, x):
-        for _ in range(self.repeats):
-            x = self.run(x)
-        return x
-
-
-WEIGHTS = {
-    param.name: random_array(param.type.shape, seed=seed) for seed, param in enumerate(Net.lookup("run").params[1:])
-}
-
-
-def expected(x):
-    for name in ("block0", "block1"):
-        x = np.maximum(x @ WEIGHTS[f"{name}.first.w"], 0) @ WEIGHTS[f"{name}.second.w"] + WEIGHTS[f"{name}.bias"]
-    return x @ WEIGHTS["block0.first.w"]
 
 
 def test_childrens_weights_become_the_callers():
@@ -68,7 +20,7 @@ def test_childrens_weights_become_the_callers():
     assert_allclose(Net(X, *WEIGHTS.values()), expected(X), rtol=1e-5)
 
 
-def test_children_inherit():
+def test_children_inherit_the_target_and_the_topologies():
     assert [child.name for child in Net.modules] == ["block0", "block1"]
     assert Net.block1.second.resolve_target().backend == "toy"
     assert Net.blocks[0].first.topologies == Net.topologies
@@ -173,7 +125,7 @@ def test_sharded_safetensors_with_a_prefix_and_an_alias(tmp_path, indexed):
     assert_allclose(tilefoundry.compile(Net.load(resource))(X), expected(X), rtol=1e-4)
 
 
-def test_a_missing_or_damaged_checkpoint(tmp_path):
+def test_a_missing_or_damaged_checkpoint_is_refused(tmp_path):
     (tmp_path / "cut.safetensors").write_bytes(safetensors.numpy.save(WEIGHTS)[:-9])
     for path, message in ((tmp_path / "absent", "does not exist"), (tmp_path, "cannot read")):
         with pytest.raises(TileFoundryError, match=message):

@@ -22,6 +22,7 @@ TRIES = 12
 
 
 def outcome(run, arrays):
+    """The results, or the type of the error."""
     try:
         return run(*arrays)
     except TileFoundryError as error:
@@ -49,13 +50,13 @@ def assert_right(target, function, sizes):
             assert_matches(found, expected, 1e-2)
 
 
-def test_a_mutated_func(target, request):
+def test_a_mutated_func_is_refused_or_right(target, request):
     accepted, refused = [], []
 
     def mutate(example):
         dice = random.Random(example.text)
         for text in (mutated(example.text, dice) for _ in range(TRIES)):
-            print(text)
+            print(text)  # pytest shows it if the test fails
             function = (defined(text) or {}).get("program")
             (accepted if function else refused).append(text)
             if function and function._ops and is_small(function):
@@ -66,13 +67,13 @@ def test_a_mutated_func(target, request):
 
 
 @pytest.mark.parametrize("name", prim_programs.PROCEDURES)
-def test_a_mutated_prim_func(target, request, name):
+def test_a_mutated_prim_func_is_refused_or_lowers(target, request, name):
     whole, dice = inspect.getsource(prim_programs), random.Random(name)
     own = "@prim_func\n" + whole[whole.index(f"def {name}(") :].split("\n\n\n")[0].strip() + "\n"
     header = "from __future__ import annotations\nfrom tilefoundry.testing._prim_programs import *\n"
     refused = 0
     for text in (mutated(header + own, dice) for _ in range(request.config.getoption("--programs") or 30)):
-        print(text)
+        print(text)  # pytest shows it if the test fails
         names = defined(text)
         refused += names is None
         try:

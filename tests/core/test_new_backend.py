@@ -12,18 +12,21 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from tests.core.test_plugin_api import PUBLIC, imports_from_core
 from tests.support.programs import ROOT
+from tests.support.public_api import PUBLIC, imports_from_core
 from tilefoundry.cli import main
 
+# (file, text) for each block of code that starts with the name of its file.
 TUTORIAL = re.findall(
     r"```(?:python|c)\n(?:#|//) (\S+)\n(.*?)```", (ROOT / "docs/backend-tutorial.md").read_text("utf-8"), re.DOTALL
 )
-# Between them, these have every neutral statement, scalar function and conversion.
+# Tests of the conformance suite, for `-k`. Between them, they have every neutral statement, scalar function and
+# conversion.
 SPREAD = (
-    "unary-f32 unary-i32 binary-f32 binary-i8 cast-f32 reduce-i32 move-f8e8m0 matmul-fp8e4m3 every-size-unknown-bf16"
-    " weights-alone long-sum long-cumsum topk-of-softmax index_reduce gather-from-pad counted_by_the_data"
-    " insertion_sort (out_of_range and mine-1]) converts (floor_division and f32)"
+    "unary-f32 or unary-i32 or binary-f32 or binary-i8 or cast-f32 or reduce-i32 or move-f8e8m0 or matmul-fp8e4m3"
+    " or every-size-unknown-bf16 or weights-alone or long-sum or long-cumsum or topk-of-softmax or index_reduce"
+    " or gather-from-pad or counted_by_the_data or insertion_sort or (out_of_range and mine-1]) or converts"
+    " or (floor_division and f32)"
 )
 
 
@@ -70,7 +73,7 @@ def test_it_installs_runs_and_conforms(installed, request, tmp_path):
     python("-m", "tilefoundry", "run", package, *options, "--output", tmp_path / "loaded.npy", path=[site], **bare)
     np.testing.assert_array_equal(np.load(tmp_path / "loaded.npy"), np.load(tmp_path / "compiled.npy"))
 
-    assert passed(folder, site, request, " or ".join(re.findall(r"\(.*?\)|\S+", SPREAD))) >= 24
+    assert passed(folder, site, request, SPREAD) >= 24
 
 
 def test_the_tutorials_instruction_and_family_are_chosen_and_right(tmp_path, request):

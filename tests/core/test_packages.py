@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefoundry
-from tests.core.test_modules import WEIGHTS, Net, X, expected
-from tests.core.test_variants import base
+from tests.support.module_programs import WEIGHTS, Net, X, expected
 from tests.support.programs import program, random_array
+from tests.support.variant_programs import base
 from tilefoundry import DimVar, DType, func, module, prim_func
 from tilefoundry.dsl import ConstTensor, T, Tensor, tf
-from tilefoundry.ir.types.dim import Dim, evaluate_dim, minimum
+from tilefoundry.ir.types.dim import DimExpr, evaluate_dim, minimum
 from tilefoundry.package import PackageError, read_package
 from tilefoundry.package.codec import Decoder, Encoder
 from tilefoundry.runtime import DictResource, package_of
@@ -159,16 +159,12 @@ def test_the_manifest_has_the_tensors_and_the_hardware_and_no_folder_of_this_mac
     manifest, target = json.loads(text), tilefoundry.target.resolve_target("toy")
     assert (manifest["format"], manifest["version"]) == ("tilefoundry.package", 1)
     assert manifest["targets"][0]["device"]["digest"] == target.device.digest
-    assert "test_modules.py" in text and "tests/core" not in text
+    assert "module_programs.py" in text and "tests/support" not in text
     for package in (package_of(kernel), read_package(tmp_path / "a")):
-        assert [(each.name, each.role) for each in package.tensors][:2] == [
-            ("x", "argument"),
-            ("block0.bias", "weight"),
-        ]
-        assert [(each.position, each.bytes, each.is_written) for each in package.bindings][-2:] == [
-            (6, 64, False),
-            (7, 16, True),
-        ]
+        roles = [(each.name, each.role) for each in package.tensors]
+        assert roles[:2] == [("x", "argument"), ("block0.bias", "weight")]
+        bindings = [(each.position, each.bytes, each.is_written) for each in package.bindings]
+        assert bindings[-2:] == [(6, 64, False), (7, 16, True)]
     kernel.save(tmp_path / "b")
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
@@ -183,6 +179,6 @@ _DIMS = st.recursive(
 
 @given(_DIMS, st.integers(0, 8), st.integers(1, 6))
 def test_a_size_keeps_its_value(dim, n, m):
-    kind = int | tilefoundry.ir.types.dim.DimExpr
-    back: Dim = Decoder(bytes).decode(json.loads(json.dumps(Encoder().encode(dim, kind))), kind)
+    kind = int | DimExpr
+    back = Decoder(bytes).decode(json.loads(json.dumps(Encoder().encode(dim, kind))), kind)
     assert evaluate_dim(back, {N: n, M: m}) == evaluate_dim(dim, {N: n, M: m})

@@ -1,3 +1,5 @@
+"""What `@func` makes of Python source, and how it reports a mistake."""
+
 import math
 import os
 import types
@@ -41,8 +43,8 @@ def test_operators_and_subscripts_mean_what_they_do_in_numpy():
         chosen = (0 < x < 1 and not x > 0.5) or x <= -1
         return chosen, 2 - abs(x) ** 2 // 1 % 3, x[1], x[-1, ::-2], x[..., None, 1:3], min(x, 0)
 
-    chosen = (x := X) <= -1
-    expected = chosen | (x > 0) & (x <= 0.5), 2 - x**2 // 1 % 3, x[1], x[-1, ::-2], x[..., None, 1:3], np.minimum(x, 0)
+    chosen = (X > 0) & (X <= 0.5) | (X <= -1)
+    expected = chosen, 2 - X**2 // 1 % 3, X[1], X[-1, ::-2], X[..., None, 1:3], np.minimum(X, 0)
     for found, right in zip(f(X), expected, strict=True):
         assert_array_equal(found, right, strict=True)
 
@@ -152,6 +154,9 @@ def test_a_false_annotation_is_refused():
 def test_an_op_outside_a_function_says_so():
     with pytest.raises(TileFoundryError, match="outside a @func"):
         tf.relu(X)
+
+
+def test_an_op_named_as_a_builtin_takes_numbers_as_well_as_tensors():
     assert (tf.max(2, 3), tf.abs(-1), tf.round(2.5)) == (3, 1, 2)
     assert program(lambda x: tf.max(x, 0), X)(X).min() == 0
 

@@ -1,37 +1,14 @@
 """The plugin API is what its page says, and is enough for every backend that we ship."""
 
-import ast
 import importlib
 import inspect
-import pkgutil
 import re
 
 import pytest
 
 from tests.support.programs import ROOT
+from tests.support.public_api import PAGE, PUBLIC, imports_from_core
 from tilefoundry.plugins import API_VERSION, Registrar, hooks
-
-PAGE = (ROOT / "docs" / "backend-api.md").read_text(encoding="utf-8")
-PUBLIC = {
-    name: importlib.import_module(name)
-    for row in re.findall(r"^\| (`tilefoundry.*?) \|", PAGE.partition("## Stability")[2], re.MULTILINE)
-    for name in re.findall(r"`(.*?)`", row)
-}
-
-
-def imports_from_core(source):
-    """(module, name) for each. Of a module that is imported whole, they are the attributes that are read."""
-    nodes = list(ast.walk(ast.parse(source)))
-    for node in nodes:
-        if not isinstance(node, ast.ImportFrom) or node.level or node.module.partition(".")[0] != "tilefoundry":
-            continue
-        for alias in node.names:
-            if not inspect.ismodule(pkgutil.resolve_name(f"{node.module}.{alias.name}")):
-                yield node.module, alias.name
-                continue
-            for use in nodes:
-                if isinstance(use, ast.Attribute) and getattr(use.value, "id", None) == (alias.asname or alias.name):
-                    yield f"{node.module}.{alias.name}", use.attr
 
 
 def is_exported(module, name):

@@ -1,12 +1,14 @@
+"""Registering plugins, and the kernel families and instructions that they add."""
+
 import os
-import types
 
 import attrs
 import numpy as np
 import pytest
 
 import tilefoundry
-from tests.support.programs import check, program, run_script
+from tests.support.plugins import plugin
+from tests.support.programs import ROOT, check, program, run_script
 from tests.support.toy_backend import ToyTarget
 from tilefoundry import DimVar, DType, TileFoundryError
 from tilefoundry.dsl import tf
@@ -27,19 +29,14 @@ from tilefoundry.planning import (
     TileFacts,
 )
 from tilefoundry.planning.general.contraction import GeneralContraction
-from tilefoundry.plugins import Backend, PluginManager, hookimpl, using
+from tilefoundry.plugins import Backend, PluginManager, using
 from tilefoundry.target import resolve_target
 
 SCOPE = ThreadScope("toy", "engine")
 TILE = Tile(Buffer("x", DType.f32, StorageKind.SMEM), 0, (2, 2), (2, 1))
 
 
-def plugin(api=1, **hooks):
-    marked = {f"tilefoundry_register_{name}": hookimpl(hook) for name, hook in hooks.items()}
-    return types.SimpleNamespace(tilefoundry_api_version=api, **marked)
-
-
-def test_keys_are_exact():
+def test_a_subclass_of_a_target_inherits_no_registration():
     class Derived(ToyTarget):
         pass
 
@@ -110,7 +107,7 @@ def test_a_broken_plugin_breaks_only_itself(tmp_path):
             print(error)
         main(["targets"])
     """
-    output = run_script(tmp_path / "main.py", script, env=os.environ | {"PYTHONPATH": os.getcwd()})
+    output = run_script(tmp_path / "main.py", script, env=os.environ | {"PYTHONPATH": str(ROOT)})
     assert "'broken' is installed but broken: OSError: no driver" in output
     for line in (
         "old is broken: the plugin 'old' states plugin API version 0",
@@ -143,11 +140,8 @@ def test_the_pareto_set_is_kept_for_each_size_range(manager):
     manager.register(plugin(kernels=lambda registry: registry.kernel_family(ToyTarget, Tuned())), "tuned")
     N = DimVar("n", 1, 20)
     check("toy", tf.matmul, (N, 8), (8, 9), sizes=({N: 3}, {N: 4}))
-    few, many = (
-        line
-        for line in tilefoundry.lower(program(tf.matmul, (N, 8), (8, 9)), target="toy").regions.splitlines()
-        if "plan for" in line
-    )
+    regions = tilefoundry.lower(program(tf.matmul, (N, 8), (8, 9)), target="toy").regions
+    few, many = (line for line in regions.splitlines() if "plan for" in line)
     assert "1 <= n <= 3: tuned" in few and "block_m=3" in few and few.endswith("best of 2")
     assert "4 <= n <= 19: general" in many
 
@@ -165,7 +159,10 @@ def test_instructions_are_selected_and_then_dispatched(manager, bare):
 
     def register(registry):
         registry.thread_scope(SCOPE)
-        registry.dispatch(instruction.name, instruction.dispatch) if bare else registry.instruction(instruction)
+        if bare:
+            registry.dispatch(instruction.name, instruction.dispatch)
+        else:
+            registry.instruction(instruction)
         registry.selector(
             ToyTarget,
             Mma,
@@ -188,9 +185,12 @@ def test_a_call_is_validated_however_it_is_constructed(manager):
         {"value": float},
         lambda view: "the value must be finite" if not np.isfinite(view.value) else None,
     )
-    manager.register(
-        plugin(instructions=lambda registry: (registry.thread_scope(SCOPE), registry.instruction(fill))), "fill"
-    )
+
+    def register(registry):
+        registry.thread_scope(SCOPE)
+        registry.instruction(fill)
+
+    manager.register(plugin(instructions=register), "fill")
     call = fill(TILE, value=1.0, scope="engine")
     assert call.operands == (TILE, None)
     for construct, message in (

@@ -18,13 +18,10 @@ N = DimVar("n", 1, 100)
 
 
 def points(of):
-    found = []
-    of.foreach_point(
-        lambda point: found.append(
-            tuple(point.get_coordinate_val(isl.dim_type.set, n).to_python() for n in range(of.dim(isl.dim_type.set)))
-        )
-    )
-    return found
+    """Every point of an isl set, as a tuple."""
+    found, dims = [], range(of.dim(isl.dim_type.set))
+    of.foreach_point(found.append)
+    return [tuple(point.get_coordinate_val(isl.dim_type.set, n).to_python() for n in dims) for point in found]
 
 
 def pairs(relation):
@@ -93,6 +90,20 @@ def test_the_relations_carry_a_nan_just_where_the_evaluator_does(name):
             assert [(param.name, element) in origins[result, at] for at in np.ndindex(shape)] == expected.tolist()
 
 
+def assert_footprints_agree(graph, statement, touched):
+    """For the whole domain, and for a tile given by sizes and ranges. `touched` has each point's elements."""
+    for tile in ({}, dict(zip(statement.dims, itertools.cycle((2, range(1, 4))), strict=False))):
+        spans = [tile.get(dim, 10**6) for dim in statement.dims]
+        spans = [range(each) if isinstance(each, int) else each for each in spans]
+        elements = set()
+        for point, own in touched.items():
+            if all(at in span for at, span in zip(point, spans, strict=True)):
+                elements.update(own)
+        footprint = graph.footprint(statement, tile)
+        assert footprint == {tensor: sum(name == tensor for name, _ in elements) for tensor in footprint}
+        assert sum(footprint.values()) == len(elements)
+
+
 def assert_agrees_with_enumeration(graph):
     last_writers, flow, touched = {}, set(), {}
     for name, point, reads, writes in run_points(graph):
@@ -108,18 +119,7 @@ def assert_agrees_with_enumeration(graph):
         for number, dim in list(enumerate(statement.dims))[len(statement.loops) :]:
             moves = any(a[number] != b[number] for source, a, sink, b in flow if source == sink == statement.name)
             assert (dim in graph.parallel_dims(statement)) != moves
-        for tile in ({}, dict(zip(statement.dims, itertools.cycle((2, range(1, 4))), strict=False))):
-            spans = [tile.get(dim, 10**6) for dim in statement.dims]
-            spans = [range(each) if isinstance(each, int) else each for each in spans]
-            inside = (
-                own
-                for point, own in touched.get(statement.name, {}).items()
-                if all(map(range.__contains__, spans, point))
-            )
-            elements = set(itertools.chain(*inside))
-            footprint = graph.footprint(statement, tile)
-            assert footprint == {tensor: sum(name == tensor for name, _ in elements) for tensor in footprint}
-            assert sum(footprint.values()) == len(elements)
+        assert_footprints_agree(graph, statement, touched.get(statement.name, {}))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -143,7 +143,8 @@ def test_random_programs_agree_with_enumeration(request):
         if any(each.data_dependent for each in (*accesses, *graph.statements)):
             return
         if sum(each.domain.count_val().to_python() for each in graph.statements) < 2000:
-            checked.append(assert_agrees_with_enumeration(graph))
+            assert_agrees_with_enumeration(graph)
+            checked.append(example)
 
     for_random_programs(request.config.getoption("--programs") or 40, 0, check)
     assert len(checked) >= 8

@@ -24,7 +24,7 @@ STORED_AS = {DType.fp8e4m3: "F8_E4M3", DType.f8e8m0: "F8_E8M0", DType.f4e2m1: "F
 
 
 def saved(path, array, stored_as):
-    """By hand, since the library cannot write every dtype from NumPy."""
+    """Writes the format directly, since the library cannot write every dtype from NumPy."""
     data = np.frombuffer(array.tobytes(), np.uint8)
     data = (data[::2] | data[1::2] << 4 if stored_as == "F4" else data).tobytes()
     first = {"dtype": "U8", "shape": [3], "data_offsets": [0, 3]}
@@ -36,7 +36,10 @@ def saved(path, array, stored_as):
 
 @pytest.mark.parametrize("dtype", DType, ids=str)
 def test_windows_of_a_file_in_every_dtype(tmp_path, dtype):
-    for index, shape in enumerate([(4, 6), (2, 3, 5), (6,), (0, 2), *[()] * (dtype is not DType.f4e2m1)]):
+    shapes = [(4, 6), (2, 3, 5), (6,), (0, 2)]
+    if dtype is not DType.f4e2m1:  # one element is half a byte
+        shapes.append(())
+    for index, shape in enumerate(shapes):
         below = {DType.bool: 2, DType.f4e2m1: 16}.get(dtype, 256)
         bits = np.random.default_rng(0).integers(below, size=(*shape, dtype.numpy.itemsize), dtype=np.uint8)
         whole = bits.view(dtype.numpy).reshape(shape)

@@ -1,7 +1,6 @@
 """A backend's router: what it is asked, that replay follows it, and that each wrong answer is refused."""
 
 import itertools
-import types
 
 import attrs
 import numpy as np
@@ -9,11 +8,11 @@ import pytest
 
 import tilefoundry
 from tests.support.partitions import arbitrary, assert_right_under, over, partitioned
+from tests.support.plugins import constant_facts, plugin
 from tests.support.toy_backend import ToyTarget
 from tilefoundry import DimVar, DType, TileFoundryError, func
 from tilefoundry.analysis import MemoryFacts, MemoryLevel, ParallelFacts, ThroughputFacts
 from tilefoundry.dsl import ConstTensor, Tensor, tf
-from tilefoundry.plugins import hookimpl
 from tilefoundry.runtime import ClockKind, DictResource, memory_maps_of, phases_of, transfers_of
 from tilefoundry.schedule import PlanVerificationError
 from tilefoundry.schedule.partition import (
@@ -66,25 +65,16 @@ class Hub:
 
 @pytest.fixture
 def install(manager):
+    """Gives the toy backend a partition schedule and a router, which may be None."""
+
     def install(router):
-        @hookimpl
-        def tilefoundry_register_facts(registry):
-            for each in FACTS:
-                registry.facts(ToyTarget, type(each), lambda target, each=each: each)
-
-        @hookimpl
-        def tilefoundry_register_schedules(registry):
-            registry.schedule(ToyTarget, "unit", schedule_partition)
-
-        @hookimpl
-        def tilefoundry_register_emitters(registry):
-            if router:
-                registry.router(ToyTarget, router)
-
-        plugin = types.ModuleType("routing")
-        hooks = tilefoundry_register_facts, tilefoundry_register_schedules, tilefoundry_register_emitters
-        vars(plugin).update({each.__name__: each for each in hooks}, tilefoundry_api_version=1)
-        manager.register(plugin, "routing")
+        hooks = {
+            "facts": constant_facts(ToyTarget, *FACTS),
+            "schedules": lambda registry: registry.schedule(ToyTarget, "unit", schedule_partition),
+        }
+        if router:
+            hooks["emitters"] = lambda registry: registry.router(ToyTarget, router)
+        manager.register(plugin(**hooks), "routing")
 
     return install
 

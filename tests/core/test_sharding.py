@@ -24,7 +24,7 @@ def layout_of(*sugar):
     return Tensor[(8, 12), "f32", sugar].type.layout
 
 
-def test_the_sugar():
+def test_the_sugar_gives_the_layout_that_it_stands_for():
     assert layout_of(8, 12 @ LINE) == ShardLayout(Layout((8, 4, 3)), (S(1),), LINE)
     assert layout_of(8 @ GRID.b, 12) == ShardLayout(Layout((2, 4, 12)), (Broadcast(), Split(0)), GRID)
     assert layout_of(8 @ GRID.x @ GRID.y, 12) == ShardLayout(Layout((2, 2, 2, 12)), (S(0), S(1)), GRID)
@@ -41,7 +41,7 @@ def test_the_sugar():
     assert f.return_type.storage is StorageKind.SMEM
 
 
-def test_meshes_and_sub_meshes():
+def test_a_mesh_names_its_axes_and_slices_into_sub_meshes():
     mesh = Mesh((Topology("rank", 2), CORE), (2, 4), ("r", "c"))
     assert (mesh.r, mesh.c) == (mesh.x, mesh.y) and mesh.c.size == 4
     assert (mesh[1].shape, mesh[1].offset, mesh[1].names) == ((4,), 4, ("c",))

@@ -14,12 +14,17 @@ X = random_array((6,))
 
 
 def made(**methods):
+    """Registers `tf.mine`, whose type rule and reference are the identity unless `methods` has others."""
     plain = {"infer": lambda self, x: x, "reference": lambda self, x: x}
     return register_op("mine")(type("Mine", (Op,), plain | methods))
 
 
 def form(body):
-    return lambda self, x, result: StructuredForm(axes := axes_over(result.shape), body(x, *axes))
+    def structure(self, x, result):
+        axes = axes_over(result.shape)
+        return StructuredForm(axes, body(x, *axes))
+
+    return structure
 
 
 def test_a_missing_piece_or_a_taken_name_fails_at_registration():
@@ -57,7 +62,7 @@ def test_an_op_is_held_to_its_own_type_rule(methods, message):
 
 
 @pytest.mark.parametrize("reference", [lambda self, x: x[1:], lambda self, x: (x, x), lambda self, x: None])
-def test_so_is_its_reference(reference):
+def test_a_reference_is_held_to_the_type_rule(reference):
     made(expand=lambda self, x: x, reference=reference)
     with pytest.raises(TileFoundryError, match="mine"):
         program(tf.mine, X)(X)

@@ -6,31 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefoundry
 from tests.support.programs import assert_round_trip, random_array
+from tests.support.variant_programs import N, Vector, base
 from tilefoundry import DimVar, DimVarRangePat, TileFoundryError, func, jit, module
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.runtime import DictResource
 
-N, M = DimVar("n", 1, 20), DimVar("m", 1, 9)
-Vector = Tensor[(N,), "f32"]
-
-
-def base(*ranges):
-    """Its variants multiply by 1, 2, and so on."""
-
-    @func
-    def scale(x: Vector) -> Vector:
-        pass
-
-    for factor, (lo, hi) in enumerate(ranges, 1):
-
-        @scale.specialize(DimVarRangePat("n", lo, hi))
-        def _(x: Vector):
-            return x * factor  # noqa: B023 (it is parsed at once)
-
-    return scale
+M = DimVar("m", 1, 9)
 
 
 def both(program, target):
+    """The program as it parses back from its script, which the evaluator runs, and as it compiles."""
     return assert_round_trip(program), tilefoundry.compile(program, target=target)
 
 

@@ -12,11 +12,11 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefoundry
-from tests.core.test_variants import base
 from tests.cpu.test_cli import MLP
 from tests.cpu.test_cli import tilefoundry as command
 from tests.support import released_programs as released
 from tests.support.programs import ROOT, random_array
+from tests.support.variant_programs import base
 from tilefoundry import DimVar, func, module, prim_func
 from tilefoundry.codegen.toolchain import find_compiler
 from tilefoundry.dsl import ConstTensor, T, Tensor, tf

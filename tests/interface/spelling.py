@@ -35,7 +35,7 @@ class _Text(str):
 def signature(parameters):
     """Annotations are left out: no caller breaks when a type is renamed. So are private keywords."""
     bare = [
-        each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else _default(each))
+        each.replace(annotation=each.empty, default=_default(each))
         for each in parameters
         if not (each.kind is each.KEYWORD_ONLY and each.name.startswith("_"))
     ]
@@ -43,7 +43,7 @@ def signature(parameters):
 
 
 def _default(parameter):
-    return _Text(spelled(parameter.default))
+    return parameter.empty if parameter.default is parameter.empty else _Text(spelled(parameter.default))
 
 
 def function_line(name, function, skip=0):
@@ -70,7 +70,8 @@ def class_lines(name, cls, public):
     for owner in reversed(cls.__mro__):
         if _is_ours(owner) and owner not in covered:
             members |= _members(owner)
-    header += f" < {', '.join(base.__name__ for base in bases)}" * bool(bases)
+    if bases:
+        header += f" < {', '.join(base.__name__ for base in bases)}"
     return [header, *(f"    {line}" for _, line in sorted(members.items()))]
 
 
@@ -107,7 +108,10 @@ def _parameter_line(parameter):
     words = [", ".join(info["opts"] + info["secondary_opts"]) if is_option else info["name"].upper()]
     if not is_flag:
         words.append("|".join(info["type"].get("choices", ())) or f"<{info['type']['name']}>")
-    words += ["required"] * info["required"] + ["repeats"] * (info["multiple"] or info["nargs"] < 0)
+    if info["required"]:
+        words.append("required")
+    if info["multiple"] or info["nargs"] < 0:
+        words.append("repeats")
     if info["default"] not in (None, ()) and not (is_flag and not info["default"]):
         words.append(f"default {spelled(info['default'])}")
     return "  ".join(words)

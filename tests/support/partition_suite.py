@@ -7,9 +7,9 @@ import pytest
 
 import tilefoundry
 from tests.support.partition_programs import PROGRAMS, block
-from tests.support.partitions import arbitrary, assert_right_under, kinds_of, over, partitioned, sized
+from tests.support.partitions import arbitrary, assert_right_under, kinds_of, over, partitioned
 from tests.support.programs import imported, inputs_for, program
-from tests.support.random_programs import for_random_programs
+from tests.support.random_programs import for_random_programs, sized
 from tilefoundry import Broadcast, Partial, Split, Topology
 from tilefoundry.dsl import tf
 from tilefoundry.runtime import transfers_of
@@ -77,7 +77,8 @@ def test_random_programs_are_right_under_arbitrary_plans(target, level, request)
         is_open = seed % 2 and not target.static_sizes
         sizes = {"typical" if is_open else "dims": sized(function, example.sizes[1])}
         plan = arbitrary(function, target, mesh, seed, **sizes)
-        assert_right_under(plan, function, sizes=example.sizes[not is_open :], bind=seed % 5 > 0, tolerance=1e-3)
+        runs = example.sizes if is_open else example.sizes[1:]
+        assert_right_under(plan, function, sizes=runs, bind=seed % 5 > 0, tolerance=1e-3)
 
     for_random_programs(request.config.getoption("--programs") or 4, 2, check)
 

@@ -46,7 +46,8 @@ def kinds_of(plan):
 
 def assert_right_under(plan, function, specs=None, sizes=({},), *, bind=True, tolerance=None):
     """Replay it, or run it. At the sizes that it was priced for, the bytes that are sent must be the plan's."""
-    specs, first = specs or specs_of(function), plan if not isinstance(plan, list | tuple) else plan[0]
+    specs = specs or specs_of(function)
+    first = plan[0] if isinstance(plan, list | tuple) else plan
     is_bound = [bind and param.is_weight for param in function.params]
     samples = zip(function.params, inputs_for(specs, sizes[0]), is_bound, strict=True)
     weights = {param.name: array for param, array, own in samples if own}
@@ -61,7 +62,3 @@ def assert_right_under(plan, function, specs=None, sizes=({},), *, bind=True, to
         if first.is_distributed and first.typical.items() <= {var.name: size for var, size in each.items()}.items():
             assert bytes_sent(kernel) == sum(collective.bytes for collective in first.collectives)
     return kernel
-
-
-def sized(function, sizes):
-    return {var: size for var, size in sizes.items() if var in function.dim_vars}

@@ -30,3 +30,8 @@ def for_random_programs(count, seed, test):
 
     run()
     assert len(done) == count
+
+
+def sized(function, sizes):
+    """Those of an example's sizes that its function has."""
+    return {var: size for var, size in sizes.items() if var in function.dim_vars}

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import tilefoundry
 from tests.support.programs import ROOT, assert_matches, compiled, imported, inputs_for, program
-from tests.support.random_programs import for_random_programs
+from tests.support.random_programs import for_random_programs, sized
 from tilefoundry import DimVar, Topology
 from tilefoundry.analysis import analyze
 from tilefoundry.cli import main
@@ -26,6 +26,7 @@ from tilefoundry.schedule import (
 )
 from tilefoundry.schedule.pipeline import PipelineFacts
 from tilefoundry.schedule.pipeline.solve import greedy
+from tilefoundry.testing._programs import specs_of
 
 N = DimVar("n", 1, 1000)
 
@@ -76,9 +77,9 @@ def test_a_plan_is_proven_and_its_kernels_are_right(target, level, name):
 def test_random_programs_are_right_under_their_plans(target, level, request):
     def check(example):
         function = imported(example.text)["program"]
-        dims = {var: size for var, size in example.sizes[0].items() if var.name in map(str, function.dim_vars)}
+        dims = sized(function, example.sizes[0])
         plan = schedule(function, topology=level, target=target, dims=dims).plan
-        arrays = inputs_for([(each.type.shape, each.type.dtype.name) for each in function.params], example.sizes[0])
+        arrays = inputs_for(specs_of(function), example.sizes[0])
         assert_matches(compiled(function, target, plan=plan)(*arrays), evaluate(function, *arrays), 1e-3)
         assert analyze(function, analysis="timeline", plan=plan, dims=dims).report()["unavailable"] == []
 
@@ -95,10 +96,8 @@ def test_a_proven_plan_is_the_same_on_any_workers(target, level):
 
 
 def test_with_no_time_the_plan_is_greedy_and_says_so(target, level, tmp_path):
-    best, rushed = (
-        planned(PRODUCT, target, level, debug_dump_dir=tmp_path),
-        planned(PRODUCT, target, level, timeout_seconds=0),
-    )
+    best = planned(PRODUCT, target, level, debug_dump_dir=tmp_path)
+    rushed = planned(PRODUCT, target, level, timeout_seconds=0)
     assert (rushed.proof.status, rushed.proof.proven_optimal) == ("FEASIBLE", False) and "not proven" in rushed.render()
     assert rushed.proof.best_bound_ns <= best.proof.objective_ns <= rushed.proof.objective_ns
     assert sorted(each.suffix for each in tmp_path.iterdir()) == [".json", ".pbtxt"]
@@ -110,15 +109,12 @@ def with_kernel(plan, /, **changes):
 
 def retimed(plan, kernel):
     """The plan with another decision for its one kernel, a timing that suits that, and no claim to be the best."""
-    timing = greedy(
-        attrs.evolve(
-            kernel.option.loop,
-            rings=tuple(
-                attrs.evolve(ring, depths=range(depth, depth + 1))
-                for ring, depth in zip(kernel.option.loop.rings, kernel.depths.values(), strict=True)
-            ),
-        )
+    loop = kernel.option.loop
+    rings = tuple(
+        attrs.evolve(ring, depths=range(depth, depth + 1))
+        for ring, depth in zip(loop.rings, kernel.depths.values(), strict=True)
     )
+    timing = greedy(attrs.evolve(loop, rings=rings))
     kernel = attrs.evolve(kernel, interval=timing.interval, starts=timing.starts)
     time = kernel.runs * kernel.cycles * plan.target.as_facts(PipelineFacts).cycle_ns
     return attrs.evolve(plan, kernels=(kernel,), proof=Proof("FEASIBLE", time, 0, False))
@@ -229,7 +225,8 @@ def test_the_command_line_prints_the_plan(target, level):
         assert done.exit_code == status, done.output
         return done.stderr if status else done.stdout
 
-    assert "proven optimal" in (text := run("--topology", level)) and "contraction1: " in text and "1111" in text
+    text = run("--topology", level)
+    assert "proven optimal" in text and "contraction1: " in text and "1111" in text
     data = json.loads(run("--topology", f"{level}=256", "--pin", "contraction1:block_n=64", "--first-plan", "--json"))
     assert data["topology"] == {"name": level, "size": 256} and data["kernels"][1]["geometry"]["block_n"] == 64
     assert "no level 'lane'" in run("--topology", "lane", status=1)

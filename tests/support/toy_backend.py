@@ -33,7 +33,7 @@ tilefoundry_api_version = 1
 SCRATCH = StorageKind("toy_scratch")
 FACTS = TileFacts(units=2, lanes=128, scratch=SCRATCH, scratch_bytes=24 << 20, alignment=32, staged_tile=(128, 512))
 _UFUNCS = {"SUM": np.add, "PROD": np.multiply, "MAX": np.maximum, "MIN": np.minimum}
-_modules = {}
+_modules = {}  # the TIR behind each "binary", which is only its text
 
 
 @attrs.frozen
@@ -63,8 +63,9 @@ def tilefoundry_register_instructions(registry):
 @hookimpl
 def tilefoundry_register_emitters(registry):
     def generate(module, target):
-        _modules[print_tir(module)] = module
-        return Linkable(print_tir(module))
+        text = print_tir(module)
+        _modules[text] = module
+        return Linkable(text)
 
     registry.generator(ToyTarget, generate)
     registry.linker(ToyTarget, lambda unit, target: Linked({"text": unit.source.encode()}))
@@ -83,19 +84,20 @@ class _Executable:
         host = self.hosts[host.name]
 
         def invoke(values, arrays):
+            flat = [array.reshape(-1) for array in (*arrays, *constants)]
             with np.errstate(all="ignore"):
-                _Unit(self.kernels, host, [array.reshape(-1) for array in (*arrays, *constants)], dict(values)).run(
-                    host.body
-                )
+                _Unit(self.kernels, host, flat, dict(values)).run(host.body)
 
         return lambda values: lambda arrays: invoke(values, arrays)
 
 
 class _Jump(Exception):
-    pass
+    """Carries a Break or a Continue out to its loop."""
 
 
 class _Unit:
+    """One run of a host function, or one task of a kernel. Only a kernel has scratch."""
+
     def __init__(self, kernels, function, arrays, values):
         self.kernels, self.values = kernels, values
         self.memory = dict(zip(function.buffers, arrays, strict=True))
@@ -108,12 +110,8 @@ class _Unit:
 
     def offsets(self, tile):
         grids = np.indices([self.number(size) for size in tile.shape], sparse=True)
-        offsets = np.asarray(
-            sum(
-                (grid * self.number(step) for grid, step in zip(grids, tile.strides, strict=True)),
-                self.number(tile.offset),
-            )
-        )
+        steps = (grid * self.number(stride) for grid, stride in zip(grids, tile.strides, strict=True))
+        offsets = np.asarray(sum(steps, self.number(tile.offset)))
         assert isinstance(tile, Ramp) or ((offsets >= 0) & (offsets < len(self.memory[tile.buffer]))).all()
         return offsets
 
@@ -162,14 +160,14 @@ class _Unit:
                 self.values[stmt.name] = value
             case CheckIndex():
                 index, extent = self.number(stmt.index), self.number(stmt.extent)
-                if not -extent * stmt.wraps <= index < extent:
+                lowest = -extent if stmt.wraps else 0
+                if not lowest <= index < extent:
                     raise IndexRangeError(f"{stmt.what} {index} is out of range")
                 self.values[stmt.name] = index % extent
             case Allocate():
                 start, size = self.number(stmt.offset), self.number(stmt.requirements.bytes)
-                self.memory[stmt.buffer] = self.arenas[stmt.buffer.storage][start : start + size].view(
-                    stmt.buffer.dtype.numpy
-                )
+                arena = self.arenas[stmt.buffer.storage]
+                self.memory[stmt.buffer] = arena[start : start + size].view(stmt.buffer.dtype.numpy)
             case Launch():
                 kernel = self.kernels[stmt.kernel]
                 arrays = [self.memory[tile.buffer][self.number(tile.offset) :] for tile in stmt.buffers]

@@ -1,4 +1,4 @@
-"""Programs with real loops, each with its inputs' sizes."""
+"""Programs with loops that are not unrolled. `N` is the only size that they leave open."""
 
 from tilefoundry import DimVar, func
 from tilefoundry.dsl import ConstTensor, Tensor, tf, tile
@@ -101,5 +101,15 @@ def steps_that_are_sizes(x: Tensor[(N, 9), "f32"], start: Row):
     return start
 
 
-LOOPS = (recurrent, swapping, nested, updates_an_outer_value, carries_a_list)
-LOOPS += (triangular, counted_by_the_data, windows, sliding, steps_that_are_sizes)
+LOOPS = (
+    recurrent,
+    swapping,
+    nested,
+    updates_an_outer_value,
+    carries_a_list,
+    triangular,
+    counted_by_the_data,
+    windows,
+    sliding,
+    steps_that_are_sizes,
+)

@@ -15,6 +15,8 @@ PROCEDURES = {}
 
 
 def gives(expected):
+    """Lists a procedure in `PROCEDURES`. `expected` makes its last argument from the others, in NumPy."""
+
     def add(procedure):
         PROCEDURES[procedure.name] = procedure, expected
         return procedure
