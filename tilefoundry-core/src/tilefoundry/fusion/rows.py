@@ -80,7 +80,7 @@ def _own_rows(node: Computed, reads: dict[RowGroup, list[Load]]) -> list[Axis] |
 def _turns_long_rows(node: Computed, rows: list[Axis], group: RowGroup) -> bool:
     """Whether a map would write as columns what the group reads as rows, of which a task has too few to transpose."""
     inner = product(axis.extent for axis in node.form.axes if axis not in rows)
-    if node.form.axes[-1] not in rows or node.shape[-1] == 1 or highest(inner) < _LONG_TO_TURN:
+    if highest(inner) < _LONG_TO_TURN or node.form.axes[-1] not in rows or node.shape[-1] == 1:
         return False
     return any(member.is_map and len(member.shape) - 1 not in own for member, own in group.members.items())
 
