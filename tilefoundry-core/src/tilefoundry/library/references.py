@@ -54,11 +54,13 @@ def layer_norm(
 
 
 def fused_add_rms_norm(input: Tensor, residual: Tensor, **rest: Any) -> tuple[Tensor, Tensor]:
-    return rms_norm(total := input + residual, **rest), total
+    total = input + residual
+    return rms_norm(total, **rest), total
 
 
 def fused_add_layer_norm(input: Tensor, residual: Tensor, **rest: Any) -> tuple[Tensor, Tensor]:
-    return layer_norm(total := input + residual, **rest), total
+    total = input + residual
+    return layer_norm(total, **rest), total
 
 
 def rms_norm_backward(grad_output: Tensor, input: Tensor, weight: Tensor = None, **params: Any) -> tuple[Any, ...]:
@@ -98,7 +100,8 @@ def attention(
 ) -> Tensor:
     if is_causal and attn_mask is not None:  # torch takes only one of them
         future = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool).triu(1)
-        attn_mask, is_causal = attn_mask.masked_fill(future, attn_mask.is_floating_point() and -torch.inf), False
+        hidden = -torch.inf if attn_mask.is_floating_point() else False
+        attn_mask, is_causal = attn_mask.masked_fill(future, hidden), False
     return functional.scaled_dot_product_attention(
         query, key, value, attn_mask, is_causal=is_causal, scale=scale, enable_gqa=True
     )
@@ -168,7 +171,9 @@ def causal_conv1d(input: Tensor, weight: Tensor, bias: Tensor = None, activation
 
 def moe_top_k_softmax(logits: Tensor, top_k: int, renormalize: bool = False) -> tuple[Tensor, Tensor]:
     weights, ids = logits.float().softmax(-1).topk(top_k)
-    return weights / weights.sum(-1, keepdim=True) if renormalize else weights, ids.int()
+    if renormalize:
+        weights = weights / weights.sum(-1, keepdim=True)
+    return weights, ids.int()
 
 
 def moe_permute(input: Tensor, topk_ids: Tensor, num_experts: int) -> tuple[Tensor, Tensor, Tensor]:

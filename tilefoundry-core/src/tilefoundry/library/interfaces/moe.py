@@ -36,7 +36,7 @@ class PermuteInterface(KernelInterface):
 
     @abc.abstractmethod
     def forward(self, input: Tensor, topk_ids: Tensor) -> Any:
-        """(the sorted copies, where each expert's end, each copy's row)."""
+        """(the sorted copies, where each expert's rows end, each copy's row)."""
 
 
 @attrs.frozen

@@ -25,7 +25,7 @@ class AffineQuantInterface(KernelInterface):
 
     @abc.abstractmethod
     def forward(self, input: Tensor) -> Any:
-        """Floats are quantized, within `limits` if there are any. For a result of floats, integers are dequantized."""
+        """A float input is quantized, within `limits` if there are any. Then, for a float result, it is dequantized."""
 
 
 @attrs.frozen

@@ -27,7 +27,7 @@ class CausalConv1dFwdOp(Op):
         """Fix the op's parameters.
 
         Args:
-            activation: What is applied to the result.
+            activation: What is applied to the result: `silu`, or None.
             target: Where it runs. None is where its inputs lie.
         """
         self.activation = activation

@@ -36,7 +36,7 @@ class Conv3dFwdOp(Op):
 
         Args:
             stride: The step from window to window.
-            padding: The zeros on both sides of each axis.
+            padding: The zeros on both sides of each axis. `valid` is none, and `same` keeps the sizes.
             dilation: The step within a window.
             groups: How many separate groups the channels form.
             target: Where it runs. None is where its inputs lie.

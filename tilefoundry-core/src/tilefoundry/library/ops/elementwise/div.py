@@ -30,7 +30,7 @@ class DivFwdOp(Op):
         """Fix the op's parameters.
 
         Args:
-            rounding_mode: Round towards 0, or down.
+            rounding_mode: `trunc` rounds towards 0, and `floor` down. None does not round.
             target: Where it runs. None is where its inputs lie.
         """
         self.rounding_mode = rounding_mode

@@ -27,7 +27,7 @@ class GeluFwdOp(Op):
         """Fix the op's parameters.
 
         Args:
-            approximate: The erf form, or its tanh approximation.
+            approximate: `none` is the erf form, and `tanh` is its approximation.
             target: Where it runs. None is where its inputs lie.
         """
         self.approximate = approximate

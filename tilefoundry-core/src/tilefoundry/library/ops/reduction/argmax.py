@@ -29,7 +29,7 @@ class ArgmaxFwdOp(Op):
 
         Args:
             dim: The axis to search. With None, the position is in the flattened input.
-            keepdim: Whether they stay, with a size of 1.
+            keepdim: Whether the reduced axes stay, with a size of 1.
             target: Where it runs. None is where its inputs lie.
         """
         self.dim = dim

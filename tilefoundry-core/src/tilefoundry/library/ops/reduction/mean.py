@@ -28,8 +28,8 @@ class MeanFwdOp(Op):
         """Fix the op's parameters.
 
         Args:
-            dim: The axes to reduce. None, or none, is all of them.
-            keepdim: Whether they stay, with a size of 1.
+            dim: The axes to reduce. None, or an empty sequence, is all of them.
+            keepdim: Whether the reduced axes stay, with a size of 1.
             target: Where it runs. None is where its inputs lie.
         """
         self.dim = dim

@@ -32,7 +32,7 @@ class ProdFwdOp(Op):
 
         Args:
             dim: The axis to reduce. None is all of them.
-            keepdim: Whether they stay, with a size of 1.
+            keepdim: Whether the reduced axes stay, with a size of 1.
             target: Where it runs. None is where its inputs lie.
         """
         self.dim = dim

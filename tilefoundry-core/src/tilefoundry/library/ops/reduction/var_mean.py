@@ -35,9 +35,9 @@ class VarMeanFwdOp(Op):
         """Fix the op's parameters.
 
         Args:
-            dim: The axes to reduce. None, or none, is all of them.
+            dim: The axes to reduce. None, or an empty sequence, is all of them.
             correction: What is taken from the count that divides the sum.
-            keepdim: Whether the axes stay, with a size of 1.
+            keepdim: Whether the reduced axes stay, with a size of 1.
             target: Where it runs. None is where its inputs lie.
         """
         self.dim = dim
