@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.cpu import foreign
+from tests.cpu.machines import runnable_isas
 from tilefoundry.plugins import PluginManager, using
 from tilefoundry.target import CpuTarget
 from tilefoundry_cpu.spec import ISAS
@@ -11,25 +12,24 @@ from tilefoundry_cpu.spec import ISAS
 _SUITE = Path(__file__).with_name("test_kernels.py")
 
 
-def _runnable_here():
-    return [isa for isa in ISAS if not CpuTarget(isa).why_not_runnable()]
-
-
 def pytest_generate_tests(metafunc):
     if "isa" in metafunc.fixturenames:
-        wants_foreign, here = metafunc.config.getoption("--foreign"), _runnable_here()
+        wants_foreign, here = metafunc.config.getoption("--foreign"), runnable_isas()
         metafunc.parametrize("isa", [isa for isa in ISAS if isa not in here] if wants_foreign else here)
 
 
 def pytest_collection_modifyitems(config, items):
-    """The best ISA runs every case of the backend suite. The others share half of them."""
+    """The best ISA runs every case of the backend suite, and the others share half of them.
+
+    Only the best and the worst run the random programs.
+    """
     if config.getoption("--foreign"):
         for item in items:
             if item.path == _SUITE and item.originalname.startswith("test_a_package_"):
                 item.add_marker(pytest.mark.skip(reason="load refuses code that this CPU cannot run"))
     if config.getoption("--every-isa") or config.getoption("--foreign"):
         return
-    here = _runnable_here()
+    here = runnable_isas()
 
     def is_repeat(item):
         if item.path == _SUITE and item.originalname == "test_random_programs_match_the_evaluator":
@@ -37,7 +37,8 @@ def pytest_collection_modifyitems(config, items):
         if item.path != _SUITE or item.originalname != "test_compiled_code_matches_the_evaluator":
             return False
         isa, name = item.callspec.params["isa"], item.callspec.params["name"]
-        return isa != here[0] and zlib.crc32(name.encode()) % (2 * len(here) - 2) != here.index(isa) - 1
+        best, *others = here
+        return isa != best and zlib.crc32(name.encode()) % (2 * len(others)) != others.index(isa)
 
     config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
     items[:] = [item for item in items if not is_repeat(item)]

@@ -1,6 +1,7 @@
 """Compile many random programs for this machine's ISAs, and compare each with the evaluator."""
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -8,10 +9,10 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 from tests import conftest  # noqa: F401 (it sets Hypothesis up)
+from tests.cpu.machines import runnable_isas
 from tests.support.random_programs import for_random_programs
 from tilefoundry.target import CpuTarget
 from tilefoundry.testing._random_programs import check_example
-from tilefoundry_cpu.spec import ISAS
 
 BATCH = 50  # programs in one process
 SANITIZED = 10  # one batch in so many runs under AddressSanitizer
@@ -26,7 +27,7 @@ def sanitizer():
 
 
 def run_batch(number):
-    isas = [isa for isa in ISAS if not CpuTarget(isa).why_not_runnable()]
+    isas = runnable_isas()
     target = CpuTarget(isas[(number + number // SANITIZED) % len(isas)], threads=3)
     for_random_programs(BATCH, number, lambda example: check_example(target, example, emulate=False))
 
@@ -38,7 +39,7 @@ def in_a_process(number):
         environment = os.environ | extra | {"TILEFOUNDRY_CACHE_DIR": cache}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     verdict = f"FAILED\n{done.stdout}{done.stderr}" if done.returncode else "ok"
-    print(f"batch {number}{', sanitized' * bool(extra)}: {verdict}", flush=True)
+    print(f"batch {number}{', sanitized' if extra else ''}: {verdict}", flush=True)
     return done.returncode == 0
 
 
@@ -51,7 +52,7 @@ def main():
     if arguments.batch is not None:
         run_batch(arguments.batch)
         return
-    numbers = range(arguments.first, arguments.first - (-arguments.programs // BATCH))
+    numbers = range(arguments.first, arguments.first + math.ceil(arguments.programs / BATCH))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = list(pool.map(in_a_process, numbers))
     print(f"{sum(passed) * BATCH} of {len(passed) * BATCH} programs are in batches that passed")

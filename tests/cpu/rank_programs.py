@@ -44,6 +44,7 @@ def check(function, plan):
 
 
 def results(nodes):
+    """Arbitrary plans and good ones, over so many nodes, give the evaluator's results and send the plan's bytes."""
     levels, kinds = over(node=int(nodes), rank=WORLD.size // int(nodes)), set()
     plans = [
         (each, arbitrary(each, "cpu", levels, WORLD.size)) for each in (PROGRAMS["attention"], PROGRAMS["statistics"])
@@ -126,6 +127,8 @@ def caught_errors():
 
 
 def fails(when):
+    """The second rank fails at that moment, and nothing catches it."""
+
     def on_second(moment, error):
         if when == moment and WORLD.rank == 1:
             raise error
@@ -135,7 +138,9 @@ def fails(when):
     kernel, table, picked = gathering()
     on_second("between calls", RuntimeError("the disk is full"))
     on_second("by exiting", SystemExit(3))
-    kernel(table[: 3 if when == "in a call" and WORLD.rank == 1 else 4], picked)
+    if when == "in a call" and WORLD.rank == 1:
+        table = table[:3]
+    kernel(table, picked)
 
 
 def wrong_count():

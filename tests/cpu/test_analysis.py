@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilefoundry
+from tests.cpu.machines import unrunnable_target
 from tests.support.programs import inputs_for, program
 from tilefoundry import DType
 from tilefoundry.analysis import ThroughputFacts, analyze
@@ -54,7 +55,7 @@ def test_the_reported_arenas_are_what_a_call_allocates(name, monkeypatch):
 
 def test_the_hosts_rates_are_measured_once_and_only_when_needed(monkeypatch):
     measure, function = rates._measure, PROGRAMS["chain"]
-    monkeypatch.setattr(rates, "_measure", None)
+    monkeypatch.setattr(rates, "_measure", None)  # so that measuring fails
     analyze(function, analysis="memory", target=CpuTarget("portable", 1))
     monkeypatch.setattr(rates, "_measure", measure)
     first = CpuTarget(threads=1).as_facts(ThroughputFacts)
@@ -64,6 +65,5 @@ def test_the_hosts_rates_are_measured_once_and_only_when_needed(monkeypatch):
 
 
 def test_an_isa_that_cannot_run_here_has_no_rates():
-    foreign = next(each for each in map(CpuTarget, ("neon", "avx2")) if each.why_not_runnable())
-    report = analyze(PROGRAMS["chain"], analysis=("roofline", "timeline"), target=foreign).report()
+    report = analyze(PROGRAMS["chain"], analysis=("roofline", "timeline"), target=unrunnable_target()).report()
     assert report["totals"]["roofline_ns"] is None and "the bandwidth of gmem" in report["unavailable"]

@@ -1,3 +1,5 @@
+"""The cache of built code, and the C compiler that fills it."""
+
 import os
 import shutil
 import subprocess
@@ -97,7 +99,7 @@ def test_a_broken_environment_says_how_to_fix_it(monkeypatch, variable, value, m
 
 
 @pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
-def test_clang(monkeypatch, target):
+def test_clang_builds_kernels_that_match_the_evaluator(monkeypatch, target):
     def body(x, w):
         return (
             tf.attention(*[tf.gelu(x @ w)] * 3, causal=True),

@@ -1,3 +1,5 @@
+"""Calling a compiled function: its inputs, `out`, results and weights."""
+
 import gc
 import tracemalloc
 import weakref
@@ -53,7 +55,7 @@ def misaligned(array):
         lambda x: np.broadcast_to(x, x.shape),
     ],
 )
-def test_inputs_of_every_kind(pair, disguise):
+def test_an_input_may_be_strided_misaligned_read_only_or_only_dlpack(pair, disguise):
     pair(X, X)
     assert_array_equal(pair(disguise(X), b=X), (X[::-1] + X, X * X))
 

@@ -1,3 +1,5 @@
+"""The manual's code and links."""
+
 import re
 
 import pytest
@@ -12,8 +14,9 @@ from tilefoundry.target import CpuTarget
 def test_a_pages_code_runs_and_prints_what_the_page_says(tmp_path, page):
     name = f"docs/{page}.md"
     printed = run_script(tmp_path / "example.py", blocks(name, "python") + "print('done')").removesuffix("done")
+    shown = blocks(name, "text") if "```text" in (ROOT / name).read_text(encoding="utf-8") else ""
     printed = re.sub(r"\S*example\.py:\d+", "example.py:LINE", printed)
-    assert printed.split() == re.sub(r"\w+\.py:\d+", "example.py:LINE", blocks(name, "text") if printed else "").split()
+    assert printed.split() == re.sub(r"\w+\.py:\d+", "example.py:LINE", shown).split()
 
 
 def test_the_hardware_document_in_the_docs_loads(tmp_path):

@@ -12,9 +12,8 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefoundry
-from tests.cpu.test_cli import MLP
-from tests.cpu.test_cli import tilefoundry as command
 from tests.support import released_programs as released
+from tests.support.command_line import MLP, command
 from tests.support.programs import ROOT, random_array
 from tests.support.variant_programs import base
 from tilefoundry import DimVar, func, module, prim_func
@@ -106,7 +105,8 @@ def test_the_example_calls_a_package_from_plain_c(mlp, tmp_path):
     isa, *rows = main("3").stdout.splitlines()
     assert isa == f"ran on {BEST}"
     assert_array_equal(np.loadtxt(rows, "f4"), tilefoundry.load(mlp)(X)[:, [0, -1]])
-    assert (main("0").returncode, main("0").stderr) == (1, "tokens is outside [1, 4097)\n")
+    refused = main("0")
+    assert (refused.returncode, refused.stderr) == (1, "tokens is outside [1, 4097)\n")
     os.truncate(tmp_path / "package" / "weights" / "1", 100)
     assert "weights/1 is missing, or has the wrong size" in main("3").stderr
 
@@ -171,9 +171,8 @@ def test_the_command_line_takes_packages(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = f"{released.__file__}:Model"
     command("compile", source, "-o", "model", "--profiling", "full", "--checkpoints")
-    assert (
-        json.loads(command("package", "model", "--json"))["checkpoints"] == len(read_package("model").checkpoints) > 0
-    )
+    report = json.loads(command("package", "model", "--json"))
+    assert report["checkpoints"] == len(read_package("model").checkpoints) > 0
     text = command("run", "model", "--dim", "rows=3", "--check-each", "--profile")
     assert "matches the evaluator" in text and "values on the way matches" in text and "released_programs.py:" in text
     assert json.loads((tmp_path / "classify.trace.json").read_text())["traceEvents"]

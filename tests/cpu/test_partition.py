@@ -82,16 +82,14 @@ def test_a_proven_plan_is_the_same_on_any_workers(target):
 
 
 def test_with_no_time_there_is_still_a_plan_that_runs(target):
-    assert_right_under(
-        partitioned(PROGRAMS["attention"], target, RANKS, timeout_seconds=0), PROGRAMS["attention"], tolerance=1e-3
-    )
+    function = PROGRAMS["attention"]
+    assert_right_under(partitioned(function, target, RANKS, timeout_seconds=0), function, tolerance=1e-3)
 
 
 def test_convolutions_exchange_only_their_halos(target):
     function = convolutions(256, 200)
     plan = partitioned(function, target, RANKS)
-    assert [(each.kind, each.bytes) for each in plan.collectives][:1] == [("halo", 6 * 8 * 200 * 4)]
-    assert kinds_of(plan) == ["halo", "all_gather"]
+    assert kinds_of(plan) == ["halo", "all_gather"] and plan.collectives[0].bytes == 6 * 8 * 200 * 4
     assert_right_under(plan, function, tolerance=1e-4)
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tilefoundry
-from tests.cpu.test_cli import tilefoundry as command
+from tests.support.command_line import command
 from tests.support.partition_programs import block
 from tests.support.partitions import partitioned, specs_of
 from tests.support.programs import inputs_for, on_ranks, random_array
@@ -106,6 +106,17 @@ def test_exchanges_stand_between_the_units_kernels_in_the_profile_and_its_trace(
         assert all(start + length <= following for (start, length), (following, _) in itertools.pairwise(own))
 
 
+SPLIT = """
+from tilefoundry import func
+from tilefoundry.dsl import Tensor, tf, where
+
+@func
+def halves(x: Tensor[(8, 8), "f32"]):
+    y: where(layout=(_ @ rank, _)) = tf.exp(x)
+    return y
+"""
+
+
 def test_run_follows_a_plan_and_profiles_its_exchanges_by_replay_or_on_ranks(tmp_path):
     (tmp_path / "mlp.py").write_text(SPLIT)
     source, trace = (tmp_path / "mlp.py", "--topology", "rank=2"), ("--trace", tmp_path / "t.json")
@@ -117,15 +128,6 @@ def test_run_follows_a_plan_and_profiles_its_exchanges_by_replay_or_on_ranks(tmp
     assert done.stdout.count("matches the evaluator") == done.stdout.count("all_gather (rank)") == 2
 
 
-SPLIT = """
-from tilefoundry import func
-from tilefoundry.dsl import Tensor, tf, where
-
-@func
-def halves(x: Tensor[(8, 8), "f32"]):
-    y: where(layout=(_ @ rank, _)) = tf.exp(x)
-    return y
-"""
 WRONG = """
 import numpy as np
 from tilefoundry import func

@@ -1,4 +1,4 @@
-"""Partition plans on real MPI ranks, all on this machine."""
+"""Partition plans on real MPI ranks, all on this machine. The assertions are in rank_programs.py."""
 
 import pytest
 

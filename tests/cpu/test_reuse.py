@@ -148,7 +148,7 @@ def test_a_new_process_reuses_a_large_function_but_not_one_with_an_op_of_the_use
 
 
 def test_the_stamp_follows_a_packages_files(tmp_path, monkeypatch):
-    monkeypatch.undo()
+    monkeypatch.undo()  # `lowerings` has replaced the stamp
     source = tmp_path / "stamped/__init__.py"
     source.parent.mkdir()
     source.write_text("")

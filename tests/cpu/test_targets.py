@@ -1,9 +1,12 @@
+"""CPU targets: hardware documents, ISAs, and the plans that they lead to."""
+
 import platform
 
 import numpy as np
 import pytest
 
 import tilefoundry
+from tests.cpu.machines import DOCUMENT, small_cpu
 from tests.support.programs import check, program
 from tilefoundry import DimVar, Mesh, TileFoundryError, func
 from tilefoundry.codegen import Linkable
@@ -15,27 +18,10 @@ from tilefoundry_cpu.codegen.generator import runtime_headers
 from tilefoundry_cpu.codegen.linker import compiler_flags
 
 N = DimVar("n", 1, 2000)
-DOCUMENT = """schema = "cpu.device/1"
-kind = "device"
-id = "acme.small"
-compatible = ["cpu.portable"]
-
-[facts]
-cores = { value = 3, unit = "count", origin = "vendor", source = "Datenblatt für Acme" }
-cache.line_bytes = { value = 64, unit = "byte", origin = "vendor", source = "data sheet" }
-cache.l1.bytes = { value = 4096, unit = "byte", origin = "vendor", source = "data sheet" }
-cache.l2.bytes = { value = 16384, unit = "byte", origin = "estimated", conditions = "a guess" }
-memory.bandwidth = { status = "unavailable" }
-"""
-
-
-def load(tmp_path, text=DOCUMENT, encoding="utf-8"):
-    (tmp_path / "my cpu.toml").write_bytes(text.encode(encoding))
-    return resolve_target(f"cpu:{tmp_path / 'my cpu.toml'}")
 
 
 def test_blocking_follows_a_users_own_document(tmp_path):
-    target = load(tmp_path)
+    target = small_cpu(tmp_path)
     assert (target.device.id, target.isa, target.threads) == ("acme.small", "portable", 3)
     assert "block_k=64" in tilefoundry.lower(program(tf.matmul, (200, 640), (640, 200)), target=target).regions
     for weights in ((), (1,)):
@@ -50,10 +36,10 @@ def test_blocking_follows_a_users_own_document(tmp_path):
 
 
 def test_the_digest_is_of_the_content_alone(tmp_path):
-    digest = load(tmp_path).device.digest
+    digest = small_cpu(tmp_path).device.digest
     for encoding in ("utf-8-sig", "utf-16"):
-        assert load(tmp_path, "# a comment\r\n" + DOCUMENT.replace("\n", "\r\n"), encoding).device.digest == digest
-    assert load(tmp_path, DOCUMENT.replace("= 3", "= 4")).device.digest != digest
+        assert small_cpu(tmp_path, "# a comment\r\n" + DOCUMENT.replace("\n", "\r\n"), encoding).device.digest == digest
+    assert small_cpu(tmp_path, DOCUMENT.replace("= 3", "= 4")).device.digest != digest
 
 
 @pytest.mark.parametrize(
@@ -75,7 +61,7 @@ def test_the_digest_is_of_the_content_alone(tmp_path):
 )
 def test_a_wrong_document_is_refused(tmp_path, old, new, message):
     with pytest.raises(TileFoundryError, match=f"(?s)my cpu.toml.*{message}"):
-        load(tmp_path, DOCUMENT.replace(old, new))
+        small_cpu(tmp_path, DOCUMENT.replace(old, new))
 
 
 def test_code_for_a_better_cpu_is_emitted_but_never_run(monkeypatch):
@@ -91,7 +77,7 @@ def test_code_for_a_better_cpu_is_emitted_but_never_run(monkeypatch):
 @pytest.mark.parametrize(
     "name, message", [("cpu:avx3", "no device 'avx3'"), ("cpu:absent.toml", "cannot read"), (7, "a Target or a string")]
 )
-def test_an_unknown_target(name, message):
+def test_an_unknown_target_is_explained(name, message):
     with pytest.raises(TileFoundryError, match=message):
         resolve_target(name)
 

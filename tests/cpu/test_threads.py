@@ -1,3 +1,5 @@
+"""The thread pool."""
+
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,7 +54,7 @@ def test_a_forked_child_starts_threads_of_its_own(tmp_path):
     kernel = compile(3)
     kernel(x)
     if not (child := os.fork()):
-        os._exit(len(threads()) if (kernel(x) == 2).all() and len(threads()) else 99)
+        os._exit(len(threads()) if (kernel(x) == 2).all() else 99)
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), (kernel(x) == 2).all())
     """
     assert run_script(tmp_path / "fork.py", PRELUDE + script) == "3 True"
@@ -77,7 +79,7 @@ def test_workers_sleep_when_idle_and_follow_the_callers_affinity(tmp_path):
     assert run_script(tmp_path / "idle.py", PRELUDE + script) == "2 True 1"
 
 
-def test_the_thread_count(monkeypatch):
+def test_the_thread_count_is_the_argument_or_else_the_variable_and_is_checked(monkeypatch):
     monkeypatch.setenv("TILEFOUNDRY_NUM_THREADS", "5")
     assert (CpuTarget().threads, CpuTarget(threads=2).threads) == (5, 2)
     monkeypatch.setenv("TILEFOUNDRY_NUM_THREADS", "many")

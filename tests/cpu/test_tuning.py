@@ -1,4 +1,7 @@
-"""Tuning. Times come from a stand-in, so that no test depends on the machine's speed."""
+"""Tuning. Times come from a stand-in, so that no test depends on the machine's speed.
+
+The tests share a cache, which remembers winners, so each uses sizes of its own.
+"""
 
 import json
 import types
@@ -6,12 +9,12 @@ import types
 import attrs
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import tilefoundry
-from tests.support.programs import ROOT, assert_matches, inputs_for, program
+from tests.cpu.machines import unrunnable_target
+from tests.support.command_line import MLP, command
+from tests.support.programs import assert_matches, inputs_for, program
 from tilefoundry import CompilerOptions, DimVar, TileFoundryError, func
-from tilefoundry.cli import main
 from tilefoundry.driver import trials, tuning
 from tilefoundry.dsl import ConstTensor, Tensor, tf
 from tilefoundry.evaluator import evaluate
@@ -56,7 +59,7 @@ def family():
 
 
 @pytest.fixture
-def timed(monkeypatch, tmp_path):
+def timed(monkeypatch):
     """The plans that have been timed. A block of 16 is the fastest."""
     seen, measure = [], trials.Bench.seconds
 
@@ -136,14 +139,12 @@ def test_each_range_of_sizes_is_tuned_with_weights_indices_and_loops(timed):
 
 
 def test_the_command_line_tunes(timed):
-    done = CliRunner().invoke(main, ["run", str(ROOT / "examples" / "gated_mlp.py"), "--tune-seconds", "2", "--json"])
-    assert json.loads(done.stdout)["matches"] and timed
+    assert json.loads(command("run", MLP, "--tune-seconds", 2, "--json"))["matches"] and timed
 
 
 def test_mistakes_are_explained():
     for seconds in (0, -1, float("inf"), "20"):
         with pytest.raises(TileFoundryError, match="tune_seconds is"):
             CompilerOptions(tune_seconds=seconds)
-    foreign = next(each for each in map(CpuTarget, ("neon", "avx2")) if each.why_not_runnable())
     with pytest.raises(TileFoundryError, match="cannot run here: this CPU lacks"):
-        chosen(program(lambda x: x * 3, (4,)), target=foreign)
+        chosen(program(lambda x: x * 3, (4,)), target=unrunnable_target())

@@ -6,6 +6,7 @@ import pytest
 from tests.cuda.machines import DEVICES, architectures
 from tilefoundry.target import CudaTarget
 
+_SUITE = Path(__file__).with_name("test_suite.py")
 # Other programs get the same source on every architecture, so only --every-gpu repeats them.
 _ON_TENSOR_CORES = re.compile(
     r"(matmul|linear|deep|batched|split-depth|every-size|gated|left-tr|attention|conv2d).*(f16|fp8)"
@@ -20,9 +21,9 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     def is_repeat(item):
-        params = getattr(item, "callspec", None) and item.callspec.params
-        is_same = item.path == Path(__file__).with_name("test_suite.py") and not _ON_TENSOR_CORES.search(item.name)
-        return is_same and params["architecture"] not in architectures(config, differ=False)
+        if item.path != _SUITE or _ON_TENSOR_CORES.search(item.name):
+            return False
+        return item.callspec.params["architecture"] not in architectures(config, differ=False)
 
     config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
     items[:] = [item for item in items if not is_repeat(item)]

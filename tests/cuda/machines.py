@@ -15,7 +15,9 @@ def architectures(config, differ):
     if config.getoption("--gpu"):
         runnable = [name for name, device in DEVICES.items() if not CudaTarget(device).why_not_runnable()]
         return runnable if differ else runnable[-1:]  # the older ones through their PTX
-    return list(DEVICES) if config.getoption("--every-gpu") else ["sm_80", "sm_90"][not differ :]
+    if config.getoption("--every-gpu"):
+        return list(DEVICES)
+    return ["sm_80", "sm_90"] if differ else ["sm_90"]
 
 
 def with_sms(target, count):
@@ -29,4 +31,5 @@ def with_sms(target, count):
 
 
 def families(function, target):
+    """The names of the kernel families in its plans."""
     return set(re.findall(r"plan[^:]*: (\w+)", tilefoundry.lower(function, target=target).regions))

@@ -22,9 +22,8 @@ def product(a, b):
 
 
 def test_the_example_gemm_is_right_and_needs_no_checks(target):
-    kernel = compiled(
-        assert_round_trip(runpy.run_path(str(ROOT / "examples" / "handwritten_cuda_gemm.py"))["gemm"]), target
-    )
+    gemm = runpy.run_path(str(ROOT / "examples" / "handwritten_cuda_gemm.py"))["gemm"]
+    kernel = compiled(assert_round_trip(gemm), target)
     a, b, c = random_array((256, 512), "bf16"), random_array((384, 512), "bf16", 1), np.empty((256, 384), "f4")
     kernel(a, b, c)
     assert_allclose(c, product(a, b.T), atol=1e-3)
@@ -50,10 +49,8 @@ def test_an_atoms_layouts_are_the_hardwares_fragments(target, name, dtype, depth
             T.mma(acc, lhs, rhs, atom=atom)
             T.copy(acc, T.tensor_view(c, layout=atom.C))
 
-    a, b = (
-        random_array(shape, "i8", len(shape) + shape[1]).astype(DType[dtype].numpy)
-        for shape in ((16, depth), (depth, 8))
-    )
+    a = random_array((16, depth), "i8").astype(DType[dtype].numpy)
+    b = random_array((depth, 8), "i8", seed=1).astype(DType[dtype].numpy)
     c = np.empty((16, 8), "f4")
     compiled(assert_round_trip(multiply), target)(a, b, c)
     assert_array_equal(c, product(a, b) + 1)
@@ -103,7 +100,7 @@ def test_tma_and_wgmma_run_only_where_they_exist(target):
     assert_allclose(c, product(a, b), atol=1e-4)
 
 
-def test_vectors_shuffles_and_mbarriers(target):
+def test_vector_accesses_an_mbarrier_and_each_shuffle_move_the_right_values(target):
     @prim_func
     def f(x: Tensor[(64, 2), "f64"], out: Tensor[(4, 64, 2), "f64"]):
         barrier, shared = T.alloc_tensor(Tensor[(1,), "i64", "smem"]), T.alloc_tensor(Tensor[(64, 2), "f64", "smem"])

@@ -1,3 +1,5 @@
+"""Packages of CUDA code."""
+
 import pytest
 
 import tilefoundry

@@ -28,7 +28,7 @@ def level():
 def test_real_gpus_are_refused_at_the_call(target):
     function = PROGRAMS["rows"]
     kernel = tilefoundry.compile(function, plan=arbitrary(function, target, Topology("gpu", 2)))
-    assert "__global__" in kernel.source or "TF_KERNEL" in kernel.source
+    assert "__global__" in kernel.source
     with pytest.raises(TileFoundryError, match=r"across 2 gpus of real hardware\n.*emulate=True"):
         kernel(*inputs_for(specs_of(function)))
 

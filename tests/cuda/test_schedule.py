@@ -45,10 +45,8 @@ def test_the_plans_depth_is_that_of_the_emitted_ring():
     for pin in (GemmPlanConstraint(block_m=16, block_n=64), GemmPlanConstraint(block_m=128, block_n=256)):
         plan = planned(PRODUCT, target, "thread", pin)
         (kernel,) = plan.kernels
-        source, depth = (
-            assert_runs_under(plan, PRODUCT, [half(640, 1024), half(1024, 512)]).source,
-            kernel.depths["operands"],
-        )
+        source = assert_runs_under(plan, PRODUCT, [half(640, 1024), half(1024, 512)]).source
+        depth = kernel.depths["operands"]
         assert set(re.findall(r"tf_copy_wait<(\d+)>", source)) == {str(depth - 2)}
         found.add((depth, kernel.option.candidate.plan.depths["operands"]))
     assert len(found) == 2 and any(own != usual for own, usual in found)
@@ -56,23 +54,19 @@ def test_the_plans_depth_is_that_of_the_emitted_ring():
 
 def test_the_plans_depths_are_those_of_the_emitted_barriers(target):
     """On sm_90a each ring sets up two barriers for each of its stages."""
-    for function in (PRODUCT, program(*PLANNED["attention"][:1], *[half(8, 8, 2048, 64)] * 3)):
+    for function in (PRODUCT, program(PLANNED["attention"][0], *[half(8, 8, 2048, 64)] * 3)):
         plan = planned(function, target, "thread")
         source = tilefoundry.lower(function, plan=plan).source
-        assert [int(each) for each in re.findall(r"stage\d+ < (\d+); stage", source)] == list(
-            plan.kernels[0].depths.values()
-        )
+        emitted = [int(each) for each in re.findall(r"stage\d+ < (\d+); stage", source)]
+        assert emitted == list(plan.kernels[0].depths.values())
 
 
 def test_deeper_rings_of_keys_and_values_are_right(target):
     body, *specs = PLANNED["attention"]
     function = program(body, *specs)
     plan = planned(function, target, "thread")
-    option = next(
-        each
-        for each in target.as_facts(PipelineFacts).options(plan.kernels[0].region, target, None)
-        if "m64" in each.atom.name
-    )
+    options = target.as_facts(PipelineFacts).options(plan.kernels[0].region, target, None)
+    option = next(each for each in options if "m64" in each.atom.name)
     kernel = attrs.evolve(
         plan.kernels[0], option=option, plan=option.candidate.plan.with_depths({"keys": 3, "values": 4})
     )

@@ -4,9 +4,8 @@ import json
 
 import attrs
 import pytest
-from click.testing import CliRunner
 
-from tilefoundry.cli.targets import targets
+from tests.support.command_line import command
 from tilefoundry.schedule.partition import LevelFacts, PartitionFacts
 from tilefoundry.target import CudaTarget
 from tilefoundry.utils.errors import TargetError
@@ -47,7 +46,7 @@ def test_a_users_own_gpu_has_no_system_unless_it_is_given_one(tmp_path):
         LevelFacts("node", 1, None),
         LevelFacts("gpu", 1, None),
     )
-    assert "\nsystem " not in CliRunner().invoke(targets, [f"cuda:{path}"], catch_exceptions=False).output
+    assert "\nsystem " not in command("targets", f"cuda:{path}")
     with pytest.raises(TargetError, match=r"is for nvidia\.h100_sxm, and not for my\.gpu"):
         CudaTarget(path, system="nvidia.dgx_h100")
     system = attrs.evolve(CudaTarget().system, compatible=("my.gpu",))
@@ -55,7 +54,7 @@ def test_a_users_own_gpu_has_no_system_unless_it_is_given_one(tmp_path):
 
 
 def test_the_command_line_shows_systems():
-    assert "nvidia.dgx_a100 (nvidia.a100_sxm)" in CliRunner().invoke(targets).output
-    assert "system nvidia.dgx_h200, digest" in CliRunner().invoke(targets, ["cuda"]).output
-    report = json.loads(CliRunner().invoke(targets, ["cuda", "--json"]).output)
+    assert "nvidia.dgx_a100 (nvidia.a100_sxm)" in command("targets")
+    assert "system nvidia.dgx_h200, digest" in command("targets", "cuda")
+    report = json.loads(command("targets", "cuda", "--json"))
     assert report["system"]["facts"]["gpu.latency"]["origin"] == "estimated"

@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import tilefoundry
 from tests.cuda.machines import DEVICES, families
+from tests.support.command_line import MLP, command
 from tests.support.programs import ROOT, assert_matches, blocks, imported, inputs_for, program, run_script
 from tilefoundry import TileFoundryError
 from tilefoundry.dsl import T, tf
@@ -64,9 +63,8 @@ def test_large_products_and_attention_assemble_with_no_spill_and_no_warning(arch
     assert families(LARGE, target) | families(attention, target) == expected
     for function in (LARGE, attention):
         (built,) = binaries(tilefoundry.compile(function, target=target))
-        assert " 0 bytes stack frame, 0 bytes spill stores" in built.log and not re.search(
-            "(?i)warning|loss", built.log
-        )
+        assert " 0 bytes stack frame, 0 bytes spill stores" in built.log
+        assert not re.search("(?i)warning|loss", built.log)
         # With fewer, the consumers would wait for ever for the registers that they ask for.
         assert ("Used 168 registers" in built.log) or "setmaxnreg" not in built.ptx
 
@@ -126,15 +124,11 @@ def test_calling_with_no_gpu_names_the_emulator(tmp_path):
 
 def test_the_command_line_lists_and_emulates():
     def run(*args):
-        done = subprocess.run(
-            [sys.executable, "-m", "tilefoundry", *args, "--json"], capture_output=True, text=True, cwd=ROOT
-        )
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return json.loads(command(*args, "--json"))
 
     assert sum(each["name"].startswith("cuda:") for each in run("targets")["targets"]) == 4
     assert "cuda.tile.wgmma" in str(run("targets", "cuda"))
-    assert run("run", "examples/gated_mlp.py", "--target", "cuda", "--emulate", "--dim", "tokens=1")["emulated"]
+    assert run("run", MLP, "--target", "cuda", "--emulate", "--dim", "tokens=1")["emulated"]
 
 
 @pytest.mark.parametrize("page", ["cuda", "cuda-tir", "emulator"])

@@ -1,5 +1,8 @@
 """A use of every op, with the dtypes that it takes and its meaning in torch."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -18,9 +21,17 @@ X = (N, M)
 OPS = {}
 
 
+class Use(NamedTuple):
+    ours: Callable
+    theirs: Callable
+    dtypes: tuple[str, ...]
+    specs: tuple
+    result: str | tuple | None  # the dtype of all the results, or of each; None is the one under test
+
+
 def op(name, theirs, dtypes, *specs, ours=None, result=None):
     """A spec is a shape, or (shape, dtype, a function that makes the values fit). `theirs` gets f64 and i64."""
-    OPS[name] = ours or getattr(tf, name), theirs, dtypes, specs or (X,), result
+    OPS[name] = Use(ours or getattr(tf, name), theirs, dtypes, specs or (X,), result)
 
 
 def indices(shape, extent):
@@ -175,9 +186,10 @@ def spelled(spec, dtype):
 
 def program_for(name, dtypes):
     """The op once for each dtype, and for each argument its (shape, dtype, a function that makes the values fit)."""
-    ours, _, _, specs, _ = OPS[name]
+    ours, specs = OPS[name].ours, OPS[name].specs
     every = [spelled(spec, dtype) for dtype in dtypes for spec in specs]
-    starts = range(0, len(every), len(specs))
-    return program(
-        lambda *args: [ours(*args[at : at + len(specs)]) for at in starts], *(each[:2] for each in every)
-    ), every
+
+    def body(*args):
+        return [ours(*args[at : at + len(specs)]) for at in range(0, len(args), len(specs))]
+
+    return program(body, *((shape, dtype) for shape, dtype, _ in every)), every

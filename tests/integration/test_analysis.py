@@ -6,21 +6,20 @@ import json
 import pytest
 import torch
 import torch.nn.functional as F
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from tests.support.programs import ROOT, blocks, program, run_script
+from tests.support.command_line import MLP, invoke
+from tests.support.programs import blocks, program, run_script
 from tilefoundry.analysis import AnalysisError, analyze, extract
-from tilefoundry.cli import main
 from tilefoundry.dsl import tf
 from tilefoundry.testing._cases import CASES
 from tilefoundry_cuda.spec import installed_documents
 
 SIZES, ALL = st.integers(1, 9), ("compute-cost", "memory", "roofline", "timeline")
-MLP = [str(ROOT / "examples" / "gated_mlp.py"), "--dim", "tokens=128"]
+SIZED_MLP = [MLP, "--dim", "tokens=128"]
 
 
 def assert_counts_as_torch(ours, theirs, *shapes):
@@ -35,13 +34,13 @@ def assert_counts_as_torch(ours, theirs, *shapes):
 
 @settings(max_examples=20)
 @given(SIZES, SIZES, SIZES, st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (4,)), ((5,), ())]))
-def test_matmul(m, n, k, batches):
+def test_a_matmuls_flops_are_torchs(m, n, k, batches):
     assert_counts_as_torch(tf.matmul, torch.matmul, (*batches[0], m, k), (*batches[1], k, n))
 
 
 @settings(max_examples=20)
 @given(SIZES, SIZES, *[st.integers(1, 3)] * 5)
-def test_convolution(inputs, outputs, taps, stride, padding, dilation, groups):
+def test_a_convolutions_flops_are_torchs(inputs, outputs, taps, stride, padding, dilation, groups):
     attributes = stride, padding - 1, dilation, groups
     shapes = (2, inputs * groups, 11, 9), (outputs * groups, inputs, taps, 2), (outputs * groups,)
     assert_counts_as_torch(lambda *x: tf.conv2d(*x, *attributes), lambda *x: F.conv2d(*x, *attributes), *shapes)
@@ -49,7 +48,7 @@ def test_convolution(inputs, outputs, taps, stride, padding, dilation, groups):
 
 @settings(max_examples=20)
 @given(SIZES, SIZES, SIZES, SIZES, st.integers(1, 3), st.booleans())
-def test_attention(queries, keys, depth, width, group, causal):
+def test_attentions_flops_are_torchs(queries, keys, depth, width, group, causal):
     assert_counts_as_torch(
         lambda *x: tf.attention(*x, causal=causal),
         lambda *x: F.scaled_dot_product_attention(*x, is_causal=causal, enable_gqa=True),
@@ -85,14 +84,12 @@ def test_the_roofline_leaves_out_the_products_that_a_mask_hides():
 
 
 def run(*args, status=0):
-    done = CliRunner().invoke(main, ["analyze", *map(str, args)])
-    assert done.exit_code == status, done.output
-    return done
+    return invoke("analyze", *args, status=status)
 
 
 def test_one_program_is_compared_across_machines_that_are_not_here():
     names = ["cuda:nvidia.h100_sxm", "cuda:nvidia.b200_sxm", "trn:aws.trainium2", "cpu:host"]
-    arguments = [*MLP, "--target", ",".join(names[:2]), "--target", "trn", "--target", "cpu"]
+    arguments = [*SIZED_MLP, "--target", ",".join(names[:2]), "--target", "trn", "--target", "cpu"]
     assert run(*arguments).stdout.splitlines()[0].split()[-4:] == names
     reports = json.loads(run(*arguments, "--json").stdout)["reports"]
     assert [each["target"]["name"] for each in reports] == names
@@ -102,14 +99,14 @@ def test_one_program_is_compared_across_machines_that_are_not_here():
 
 
 def test_flags_choose_the_families_and_no_target_is_assumed():
-    assert set(json.loads(run(*MLP, "--compute-cost", "--json").stdout)["totals"]) == {
+    assert set(json.loads(run(*SIZED_MLP, "--compute-cost", "--json").stdout)["totals"]) == {
         prefix + each for prefix in ("", "fused_") for each in ("flops", "product_flops", "bytes")
     }
-    report = json.loads(run(*MLP, "--roofline", "--target", "trn", "--json").stdout)
+    report = json.loads(run(*SIZED_MLP, "--roofline", "--target", "trn", "--json").stdout)
     assert report["analyses"] == ["compute-cost", "roofline"]
-    assert "peak, gmem" in run(*MLP, "--memory", "--target", "trn").stdout
-    assert "none is assumed" in run(*MLP, status=1).stderr
-    assert "--dim tokens=128" in run(MLP[0], "--target", "cuda,trn", status=1).stderr
+    assert "peak, gmem" in run(*SIZED_MLP, "--memory", "--target", "trn").stdout
+    assert "none is assumed" in run(*SIZED_MLP, status=1).stderr
+    assert "--dim tokens=128" in run(MLP, "--target", "cuda,trn", status=1).stderr
 
 
 def my_gpu(old, new):
@@ -130,7 +127,7 @@ def my_gpu(old, new):
 def test_a_users_document_is_taken_by_path_as_editors_save_it(tmp_path, monkeypatch, save):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my gpu, v2.toml").write_bytes(save(my_gpu("value = 66.9e12", "value = 1e12")))
-    report = json.loads(run(*MLP, "--target", "cuda:./my gpu, v2.toml", "--json").stdout)
+    report = json.loads(run(*SIZED_MLP, "--target", "cuda:./my gpu, v2.toml", "--json").stdout)
     assert report["target"]["name"] == "cuda:mine" and report["totals"]["roofline_ns"] == pytest.approx(679477.248)
 
 
@@ -143,16 +140,16 @@ def test_a_users_document_is_taken_by_path_as_editors_save_it(tmp_path, monkeypa
 )
 def test_a_wrong_key_or_unit_is_named(tmp_path, old, new, message):
     (tmp_path / "gpu.toml").write_text(my_gpu(old, new))
-    assert message in run(*MLP, "--target", f"cuda:{tmp_path / 'gpu.toml'}", status=1).stderr
+    assert message in run(*SIZED_MLP, "--target", f"cuda:{tmp_path / 'gpu.toml'}", status=1).stderr
 
 
 def test_another_backends_device_is_refused():
-    assert "is not a Trainium chip" in run(*MLP, "--target", "trn:nvidia.h100_sxm", status=1).stderr
+    assert "is not a Trainium chip" in run(*SIZED_MLP, "--target", "trn:nvidia.h100_sxm", status=1).stderr
 
 
 def test_a_machine_that_is_too_small_leaves_the_others_compared(tmp_path):
     (tmp_path / "gpu.toml").write_text(my_gpu("85899345920", "1000000"))
-    done = run(*MLP, "--target", f"cuda:{tmp_path / 'gpu.toml'}", "--target", "trn", status=1)
+    done = run(*SIZED_MLP, "--target", f"cuda:{tmp_path / 'gpu.toml'}", "--target", "trn", status=1)
     assert "cuda:mine: gated_mlp needs" in done.stdout and "roofline" in done.stdout
     assert "fails for cuda:mine" in done.stderr
 
@@ -166,7 +163,7 @@ def test_importing_and_compiling_load_neither_solver(tmp_path):
     script = f"""import sys, tilefoundry
 from tilefoundry.cli.source import load_program
 for target in ("cpu", "cuda", "trn"):
-    tilefoundry.lower(load_program({MLP[0]!r}), target=target)
+    tilefoundry.lower(load_program({MLP!r}), target=target)
 assert not {{"islpy", "ortools"}} & set(sys.modules)"""
     run_script(tmp_path / "script.py", script)
 

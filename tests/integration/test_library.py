@@ -23,11 +23,13 @@ SPECIAL_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, -2.5]
 
 
 def rotated(entry, turn):
+    """One of its dtypes, so that neighbouring ops and cases cover different ones."""
     dtypes = dtypes_of(entry)
     return dtypes[turn % len(dtypes)]
 
 
 def cpu_cells(everything):
+    """(op, the number of its case, dtype) for each test."""
     for position, entry in enumerate(entries().values()):
         cells = [(0, rotated(entry, position))]
         if everything:
@@ -80,7 +82,7 @@ def test_an_op_agrees_with_its_reference_on_another_backend(name, dtype, backend
 @pytest.mark.parametrize(
     "name", ["GroupedGemmFwdOp", "FusedMoeFwdOp", "MultiHeadAttentionFwdOp", "GemmInt8WeightFwdOp"]
 )
-def test_an_ops_other_path_agrees_too(name):
+def test_an_ops_second_kernel_agrees_too(name):
     entry = entries()[name]
     compare(entry, entry.cases[1].params, sample_inputs(entry, entry.cases[1], DType.f32))
 

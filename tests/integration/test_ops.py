@@ -62,7 +62,7 @@ def test_an_op_agrees_with_torch_and_compiles_to_the_same(name, pytestconfig):
             results = result if isinstance(result, tuple) else [result] * len(exact)
             rounded = [x.numpy().astype(DType[own or dtype].numpy) for x, own in zip(exact, results, strict=True)]
             assert_matches(found, rounded)
-    targets = ["cpu"] * (not pytestconfig.getoption("--gpu"))
+    targets = [] if pytestconfig.getoption("--gpu") else ["cpu"]
     targets += [f"cuda:{DEVICES[each]}" for each in architectures(pytestconfig, differ=name in ON_TENSOR_CORES)]
     for turn, target in enumerate(targets):
         if chosen := dtypes_to_compile(name, dtypes, pytestconfig, turn):

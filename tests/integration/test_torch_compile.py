@@ -68,7 +68,7 @@ def test_one_binary_serves_every_batch_and_length(builds):
     assert len(builds) == 1
 
 
-def test_sizes_and_numbers_that_change(builds):
+def test_sizes_and_numbers_that_change_need_no_new_build(builds):
     def function(x, shift, scale):
         return F.pad(x, (0, 1))[shift:].softmax(-1) * scale / x.shape[0] ** 0.5 + shift, x.shape[1] * 2
 
@@ -186,26 +186,26 @@ def test_channels_last_tensors_keep_their_strides():
 
 @pytest.mark.parametrize("settings", [{}, {"norm_first": True, "activation": "gelu"}])
 @torch.no_grad()
-def test_the_fused_layers_of_torch_nn(settings):
+def test_the_fused_layers_of_torch_nn_agree_with_eager(settings):
     layer, x = nn.TransformerEncoderLayer(16, 4, 24, batch_first=True, **settings).eval(), torch.randn(2, 5, 16)
     padding = torch.arange(5) >= torch.tensor([[5], [3]])
-    settings = (x, x, x, 16, 4, *layer.self_attn.parameters(), padding, True, True, 1)
+    operands = (x, x, x, 16, 4, *layer.self_attn.parameters(), padding, True, True, 1)
 
     def function():
-        return layer(x), layer(x, src_key_padding_mask=padding), torch._native_multi_head_attention(*settings)
+        return layer(x), layer(x, src_key_padding_mask=padding), torch._native_multi_head_attention(*operands)
 
     assert_close(strict(function)(), function(), **CLOSE)
 
 
 @torch.no_grad()
-def test_autocast():
+def test_autocast_agrees_with_eager():
     model, x = nn.Sequential(nn.Linear(32, 32), nn.GELU(), nn.LayerNorm(32)), torch.randn(5, 32)
     with torch.autocast("cpu"):
         assert_close(strict(model)(x), model(x), rtol=0.05, atol=0.05)
 
 
 @torch.no_grad()
-def test_a_library_op_is_not_lacking():
+def test_strict_accepts_a_library_op():
     op, x = SoftmaxFwdOp(dim=0), torch.randn(3, 8)
     assert_close(strict(lambda x: op(x * 2) + 1)(x), (x * 2).softmax(0) + 1)
 
@@ -231,7 +231,7 @@ def test_strict_makes_that_an_error_at_the_users_line():
 
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True)
 @pytest.mark.filterwarnings("ignore::tilefoundry.frontends.torch.EagerOpWarning")
-def test_sizes_that_depend_on_data():
+def test_sizes_may_depend_on_data():
     def function(x):
         kept = x[x.exp() > 1]
         return kept.sin().sum() + x * (x.sum() > 0).sum().item(), kept * 2

@@ -1,5 +1,7 @@
 """The converters, on the samples that torch tests its own ops with. `--programs N` compiles N for each op."""
 
+import math
+
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -12,6 +14,8 @@ from tilefoundry.frontends.torch.stages import Stages
 from tilefoundry.frontends.torch.tidying import drop_idle_nodes
 from tilefoundry.utils.arrays import as_array, to_torch
 
+# Names in torch's `op_db`: a leading dot stands for `nn.functional.`, and what follows a later dot is a variant.
+# The gradients of the SMOOTH ones are compared too.
 SMOOTH = """
     abs acos acosh add addmm amax amin asin asinh atan atan2 atanh baddbmm bmm cat clamp clamp_min clone
     constant_pad_nd copysign cos cosh cumsum diagonal diagonal_scatter div.no_rounding_mode erf exp exp2 expand expm1
@@ -44,6 +48,8 @@ SAMPLES = 3
 
 
 class Evaluated(CompiledPart):
+    """A part that the evaluator runs, which saves compiling it."""
+
     def _kernel(self, weights):
         return lambda *args: [to_torch(as_array(each, "a result").copy()) for each in evaluate(self._module, *args)]
 
@@ -97,7 +103,8 @@ def test_an_op_gives_what_eager_does(infos, request, name, dtype, with_gradients
     samples = [each for each in infos[name].sample_inputs("cpu", getattr(torch, dtype)) if not is_beyond_tracing(each)]
     asked, tolerance = request.config.getoption("--programs"), 5e-2 if dtype == "bfloat16" else 2e-4
     assert samples
-    for sample in samples[:: -len(samples) // (asked or SAMPLES)]:
+    step = math.ceil(len(samples) / (asked or SAMPLES))
+    for sample in samples[::-step]:
         call, tensors = call_of(infos[name], sample, with_gradients)
         found = converted(call, tensors, CompiledPart if asked else Evaluated)(*tensors)
         torch.testing.assert_close(list(found), call(*tensors), equal_nan=True, rtol=tolerance, atol=tolerance)

@@ -64,7 +64,7 @@ def test_its_products_are_counted_as_torch_counts_them():
 
 @pytest.mark.parametrize("name, settings", [("bert", {}), ("gpt2", {"use_cache": False}), ("resnet", {})])
 @torch.no_grad()
-def test_a_public_architecture(name, settings):
+def test_a_public_architecture_agrees_with_eager_and_has_a_tied_weight_once(name, settings):
     model, inputs = small(name, **settings)
     module, resource = import_module(model, inputs)
     found, expected = module.load(resource)(*inputs.values()), model(**inputs).to_tuple()

@@ -15,8 +15,9 @@ What is refused is a compile error that names the dtype. [The backend's page](tr
 
 
 def sorted_dtypes(name):
+    """Those that lower, and those that are refused."""
     runs, refused = [], []
-    for dtype in OPS[name][2]:
+    for dtype in OPS[name].dtypes:
         try:
             tilefoundry.lower(program_for(name, [dtype])[0], target="trn")
         except CompileError as error:

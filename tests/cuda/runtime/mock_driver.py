@@ -32,7 +32,15 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, unsigned
 }
 """
 GPUS = {80: 163, 86: 99, 90: 227, 100: 227}  # KiB of shared memory for a block, by compute capability
-_GLOBAL, _RELAXED = 0, 2
+# The values of cuda.h's enumerations
+_GLOBAL, _RELAXED = 0, 2  # capture modes
+_MAJOR, _MINOR, _MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 75, 76, 97  # a device's attributes
+_STREAM_NON_BLOCKING = 1
+_MEMHOSTALLOC_DEVICEMAP = 2
+_POOL_RELEASE_THRESHOLD = 4
+_FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+_POINTER_DEVICE_ORDINAL = 9
+
 _INT, _HANDLE, _ADDRESS = POINTER(c_int), POINTER(c_void_p), POINTER(c_uint64)
 
 
@@ -56,7 +64,7 @@ class _Thread(threading.local):
 
 
 class MockDriver:
-    """`calls` has the name of each call, and `refusals` each broken rule. `fail` makes a later call fail."""
+    """`calls` has the name of each call, and `refusals` each broken rule. `fail` fails a name's next call."""
 
     def __init__(self, library, gpus=(90,), version=13000):
         self.gpus, self.version, self.thread = gpus, version, _Thread()
@@ -79,7 +87,7 @@ class MockDriver:
         def serve(*args):
             with self._lock:
                 self.calls.append(name)
-                if status := self._failures.pop((name, self.calls.count(name)) if self._failures else None, None):
+                if status := self._failures.pop(name, None):
                     return _code(status)
                 try:
                     require(self.is_started or name == "cuInit", "NOT_INITIALIZED")
@@ -94,8 +102,8 @@ class MockDriver:
 
         return ctypes.CFUNCTYPE(c_int, *method.entry.types)(serve)
 
-    def fail(self, name, status="UNKNOWN", after=0):
-        self._failures[name, self.calls.count(name) + after + 1] = status
+    def fail(self, name, status):
+        self._failures[name] = status
 
     def new_stream(self, ordinal=0):
         stream = Stream(ordinal, next(handles))
@@ -175,7 +183,9 @@ class MockDriver:
 
     @entry(_INT, c_int, c_int, context=False)
     def cuDeviceGetAttribute(self, out, attribute, device):
-        out[0] = {75: self.gpus[device] // 10, 76: self.gpus[device] % 10, 97: GPUS[self.gpus[device]] << 10}[attribute]
+        major, minor = divmod(self.gpus[device], 10)
+        shared_bytes = GPUS[self.gpus[device]] << 10
+        out[0] = {_MAJOR: major, _MINOR: minor, _MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: shared_bytes}[attribute]
 
     @entry(_HANDLE, c_int, context=False)
     def cuDevicePrimaryCtxRetain(self, out, device):
@@ -209,7 +219,7 @@ class MockDriver:
 
     @entry(_HANDLE, c_uint)
     def cuStreamCreate(self, out, flags):
-        require(flags == 1, "NOT_SUPPORTED", "a blocking stream waits for the default one, which is not modelled")
+        require(flags == _STREAM_NON_BLOCKING, "NOT_SUPPORTED", "waiting for the default stream is not modelled")
         out[0] = self.new_stream(self._ordinal()).handle
 
     @entry(c_void_p, _INT)
@@ -260,7 +270,7 @@ class MockDriver:
 
     @entry(_HANDLE, c_size_t, c_uint, unsafe=True)
     def cuMemHostAlloc(self, out, size, flags):
-        require(size and flags & 2, "INVALID_VALUE")
+        require(size and flags & _MEMHOSTALLOC_DEVICEMAP, "INVALID_VALUE")
         block = self.memory.fill(self.memory.reserve(size, self._ordinal(), "cuMemHostAlloc"))
         out[0] = block.data.ctypes.data
         self.objects[out[0]] = block
@@ -280,7 +290,7 @@ class MockDriver:
 
     @entry(c_void_p, c_int, _ADDRESS)
     def cuMemPoolSetAttribute(self, pool, attribute, value):
-        require(attribute == 4, "INVALID_VALUE")
+        require(attribute == _POOL_RELEASE_THRESHOLD, "INVALID_VALUE")
         self._object(pool).threshold = value[0]
 
     @entry(c_void_p, c_size_t, unsafe=True)
@@ -299,7 +309,7 @@ class MockDriver:
 
     @entry(_INT, c_int, c_uint64, context=False)
     def cuPointerGetAttribute(self, out, attribute, address):
-        if attribute != 9 or address < FIRST_ADDRESS:
+        if attribute != _POINTER_DEVICE_ORDINAL or address < FIRST_ADDRESS:
             return "INVALID_VALUE"
         out[0] = self.memory.block_at(address).ordinal
         return None
@@ -340,8 +350,9 @@ class MockDriver:
         known = (ptx for cubin, ptx in self.cubins.items() if _starts_with(image, cubin))
         ptx = next(known) if is_cubin else ctypes.string_at(image).decode()
         number, suffix = re.search(r"\.target sm_(\d+)(a?)", ptx).groups()
-        fits = own == int(number) if suffix else own >= int(number) and (not is_cubin or own // 10 == int(number) // 10)
-        require(fits, "NO_BINARY_FOR_GPU")
+        built_for = int(number)
+        require(own == built_for if suffix else own >= built_for, "NO_BINARY_FOR_GPU")
+        require(not is_cubin or own // 10 == built_for // 10, "NO_BINARY_FOR_GPU", "a cubin is for one major version")
         self.modules.append(SimpleNamespace(ptx=ptx, is_cubin=is_cubin, ordinal=self._ordinal(), is_loaded=True))
         self._new(out, self.modules[-1])
 
@@ -356,7 +367,8 @@ class MockDriver:
 
     @entry(c_void_p, c_int, c_int)
     def cuFuncSetAttribute(self, function, attribute, value):
-        require(attribute == 8 and value <= GPUS[self.gpus[self._ordinal()]] << 10, "INVALID_VALUE")
+        require(attribute == _FUNC_MAX_DYNAMIC_SHARED_SIZE_BYTES, "INVALID_VALUE")
+        require(value <= GPUS[self.gpus[self._ordinal()]] << 10, "INVALID_VALUE")
         self._object(function).most_shared_bytes = value
 
     @entry(c_void_p, c_int, c_uint32, c_void_p, _ADDRESS, _ADDRESS, *[POINTER(c_uint32)] * 2, *[c_int] * 4)
@@ -368,12 +380,8 @@ class MockDriver:
 
     @entry(c_void_p, *[c_uint] * 7, c_void_p, _HANDLE, c_void_p)
     def cuLaunchKernel(self, function, *args):
-        kernel, grid, block, (shared_bytes, stream, table, extra) = (
-            self._object(function),
-            args[:3],
-            args[3:6],
-            args[6:],
-        )
+        kernel, grid, block = self._object(function), args[:3], args[3:6]
+        shared_bytes, stream, table, extra = args[6:]
         require(kernel.module.ordinal == self._ordinal(), "INVALID_HANDLE", "the kernel is another context's")
         require(min(grid + block) > 0 and grid[0] < 2**31 and not extra, "INVALID_VALUE", "the grid or the block")
         require(shared_bytes <= kernel.most_shared_bytes, "INVALID_VALUE", "too much shared memory")

@@ -17,6 +17,7 @@ from tilefoundry_cuda import emulator
 
 FIRST_ADDRESS = 0x6100_0000_0000_0000  # no process has memory here
 TENSOR_MAP = struct.Struct("<QQ112x")  # a mark, and the number of the description
+handles = itertools.count(0x1000, 0x10)
 
 
 class Refused(Exception):
@@ -140,6 +141,3 @@ def describe_tensor_map(kind, rank, address, shape, strides, box, steps, interle
     require((steps[:rank], interleave, fill) == ([1] * rank, 0, 0) and promotion <= 3, "INVALID_VALUE")
     layout = {"shape": shape[::-1], "strides": [*strides[::-1], itemsize], "box": box[::-1]}
     return SimpleNamespace(address=address, itemsize=itemsize, swizzle=width, **layout)
-
-
-handles = itertools.count(0x1000, 0x10)

@@ -185,9 +185,10 @@ def test_threads_and_streams_share_no_temporaries(world):
             results[number] = [kernel(library.tensor(X + number * step)) for step in range(8)]
 
     threads = [threading.Thread(target=work, args=(number,)) for number in range(6)]
-    for action in ("start", "join"):
-        for thread in threads:
-            getattr(thread, action)()
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
     while any(stream.pending for stream in streams):  # the two take turns, as they may on a GPU
         for stream in streams:
             stream.finish(min(stream.queued - len(stream.pending) + 1, stream.queued))

@@ -12,10 +12,10 @@ from numpy.testing import assert_array_equal
 import tilefoundry
 from tests.cuda.runtime import call_programs as programs
 from tests.cuda.runtime.call_programs import W, X
+from tests.cuda.runtime.host_functions import fetched, run
 from tests.cuda.runtime.isolation import in_new_process, mocked, start
 from tests.cuda.runtime.mock_driver import MockDriver
 from tests.cuda.runtime.mock_gpu import Kernel
-from tests.cuda.runtime.test_host_program import fetched, run
 from tilefoundry.utils.errors import ArgumentError, TargetError, TileFoundryError
 from tilefoundry_cuda.runtime import binaries, why_not_runnable
 
@@ -33,7 +33,7 @@ def compiles_and_cannot_run(reason):
         layer(X)
 
 
-def test_with_no_driver():
+def test_with_no_driver_a_program_compiles_and_its_call_is_refused():
     if "not installed" not in (why_not_runnable(80) or ""):
         pytest.skip("this machine has a driver")
     compiles_and_cannot_run("driver is not installed")
@@ -52,7 +52,7 @@ def _on_machine(library, machine, reason):
         ({"gpus": (80, 100)}, "code for sm_90a does not run on GPU 0"),
     ],
 )
-def test_with_nothing_suitable(mock_library, machine, reason):
+def test_with_no_suitable_gpu_a_program_compiles_and_its_call_is_refused(mock_library, machine, reason):
     in_new_process(_on_machine, mock_library, machine, reason)
 
 
@@ -185,7 +185,8 @@ def test_the_failure_of_any_call_of_the_driver_is_reported_by_name(world):
         is_balanced = name in ("cuCtxPopCurrent", "cuCtxGetDevice") or not driver.thread.contexts
         return is_balanced, driver.thread.mode, driver.refusals, [str(each) for each in errors]
 
-    for name in (name for name in vars(MockDriver) if hasattr(getattr(MockDriver, name), "entry")):
+    entry_points = [name for name, method in vars(MockDriver).items() if hasattr(method, "entry")]
+    for name in entry_points:
         outcome = forked(lambda name=name: with_failing(name))
         assert outcome.startswith("(True, 0, [], ["), (name, outcome)
         assert name in outcome and "failed with CUDA_ERROR_ECC_UNCORRECTABLE" in outcome, (name, outcome)

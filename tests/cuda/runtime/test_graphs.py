@@ -45,12 +45,8 @@ def test_what_cannot_be_captured_is_refused_and_the_capture_goes_on(world):
     driver, torch = world.driver, world.torch
     pair, repeat = (tilefoundry.compile(each, target="cuda") for each in (programs.pair, programs.repeat))
     with torch.using(driver.new_stream()) as stream, world.interface.using(stream):
-        x, times, other, foreign = (
-            torch.tensor(X),
-            torch.tensor(np.int32(2)),
-            world.cupy.tensor(X),
-            world.interface.tensor(X),
-        )
+        x, times = torch.tensor(X), torch.tensor(np.int32(2))
+        other, foreign = world.cupy.tensor(X), world.interface.tensor(X)
         with driver.capture(stream) as graph:
             for attempt, message in [
                 (lambda: pair(x, X), "cannot copy an array from the host while its stream is captured"),

@@ -84,7 +84,7 @@ def test_dense_tensors_are_not_copied(torch, compiled):
     assert_array_equal(on_host(cache[6:9]), [np.ones(4), W + 1, np.ones(4)])
 
 
-def test_strided_misaligned_and_overlapping_tensors(torch, cupy, compiled):
+def test_tensors_may_be_strided_misaligned_or_overlapping(torch, cupy, compiled):
     kernel, memory = compiled(programs.pair), torch.zeros(64).cuda()
     x, out = memory[1:21].view(5, 4).copy_(torch.from_numpy(X)), memory[24:44].view(4, 5).T
     kernel(x, x, out=(x, out))
@@ -93,7 +93,7 @@ def test_strided_misaligned_and_overlapping_tensors(torch, cupy, compiled):
     assert_array_equal(on_host(kernel(backwards, X)[1]), X[::-1, ::-1] * X)
 
 
-def test_host_arrays_and_scalars(torch, compiled):
+def test_scalars_go_in_and_results_are_of_the_inputs_kind(torch, compiled):
     kernel = compiled(programs.scalars)
     for x, kind in [(X, np.ndarray), (torch.from_numpy(X), torch.Tensor), (torch.from_numpy(X).cuda(), torch.Tensor)]:
         total, large = kernel(200, -1.5, 0.25, -(2**40) - 3, x)
@@ -104,7 +104,7 @@ def test_host_arrays_and_scalars(torch, compiled):
 
 
 @pytest.mark.parametrize("protocol", [("__dlpack__", "__dlpack_device__"), ("__cuda_array_interface__",)])
-def test_other_producers(torch, cupy, compiled, protocol):
+def test_other_producers_are_read_and_the_result_is_taken_by_either_library(torch, cupy, compiled, protocol):
     x = cupy.asarray(X)
     result = compiled(programs.staged)(SimpleNamespace(**{name: getattr(x, name) for name in protocol}))
     for taken in (torch.from_dlpack(result), cupy.from_dlpack(result), cupy.asarray(result)):
@@ -158,7 +158,7 @@ def test_a_module_may_be_collected_during_a_capture_or_while_it_runs(torch, comp
     assert_array_equal(on_host(doubled), X * 2)
 
 
-def test_threads_on_their_own_streams(torch, compiled):
+def test_threads_on_their_own_streams_each_get_their_own_results(torch, compiled):
     kernel, results = compiled(programs.staged), {}
 
     def work(number):
@@ -167,9 +167,10 @@ def test_threads_on_their_own_streams(torch, compiled):
             results[number] = on_host(torch.stack([kernel(x) for _ in range(200)]))
 
     threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
-    for action in ("start", "join"):
-        for thread in threads:
-            getattr(thread, action)()
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
     for number in range(4):
         assert (results[number] == staged_reference(X + number)).all()
 

@@ -9,22 +9,15 @@ from importlib import resources
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import tilefoundry
 from tests.integration.view.shown_programs import HOSTILE, N, content_of, decayed_sum, mlp
+from tests.support.command_line import MLP, command
 from tests.support.programs import ROOT, blocks, run_script
 from tilefoundry import TileFoundryError, func, module
-from tilefoundry.cli import main
 from tilefoundry.dsl import Tensor
 from tilefoundry.inspection.view.excerpts import definitions
 from tilefoundry.schedule import schedule
-
-MLP = ROOT / "examples" / "gated_mlp.py"
-
-
-def run(*args):
-    return CliRunner().invoke(main, ["view", *map(str, args)], catch_exceptions=False)
 
 
 def test_the_page_is_a_string_with_a_short_repr(planned):
@@ -157,13 +150,13 @@ def test_a_failed_save_loses_nothing(planned, tmp_path, monkeypatch):
 
 def test_the_command_names_the_page_after_the_function(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run(MLP, "--dim", "tokens=5").stdout == "gated_mlp.html\n"
+    assert command("view", MLP, "--dim", "tokens=5") == "gated_mlp.html\n"
     assert content_of(Path("gated_mlp.html").read_text(encoding="utf-8"))["report"]["dims"] == {"tokens": 5}
 
 
 def test_the_command_schedules_first(tmp_path):
     path = tmp_path / "out.html"
-    assert run(MLP, "--target", "trn", "--topology", "engine", "-o", path).exit_code == 0
+    command("view", MLP, "--target", "trn", "--topology", "engine", "-o", path)
     content = content_of(path.read_text(encoding="utf-8"))
     assert [each["topology"]["name"] for each in content["plans"]] == ["engine"]
 
@@ -171,7 +164,7 @@ def test_the_command_schedules_first(tmp_path):
 @pytest.mark.parametrize("target, levels", [("cpu", ["rank=4"]), ("cuda", ["node=2", "gpu=8"])])
 def test_the_command_partitions(tmp_path, target, levels):
     path = tmp_path / "out.html"
-    assert run(MLP, "--target", target, *(f"--topology={each}" for each in levels), "-o", path).exit_code == 0
+    command("view", MLP, "--target", target, *(f"--topology={each}" for each in levels), "-o", path)
     (plan,) = content_of(path.read_text(encoding="utf-8"))["plans"]
     assert [f"{each['name']}={each['size']}" for each in plan["levels"]] == levels
 
@@ -187,9 +180,8 @@ def test_the_command_partitions(tmp_path, target, levels):
         (["absent.py"], 2, "there is no file"),
     ],
 )
-def test_the_command_refuses(tmp_path, monkeypatch, args, status, message):
+def test_the_command_refuses_a_mistake_and_touches_no_file(tmp_path, monkeypatch, args, status, message):
     monkeypatch.chdir(tmp_path)
     Path("link.html").symlink_to(shutil.copy(MLP, "mlp.py"))
-    result = run(*args)
-    assert result.exit_code == status and message in result.stderr
-    assert Path("mlp.py").read_bytes() == MLP.read_bytes() and sorted(os.listdir()) == ["link.html", "mlp.py"]
+    assert message in command("view", *args, status=status)
+    assert Path("mlp.py").read_bytes() == Path(MLP).read_bytes() and sorted(os.listdir()) == ["link.html", "mlp.py"]
