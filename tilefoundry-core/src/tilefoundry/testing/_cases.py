@@ -367,6 +367,15 @@ case(
     (2, 3, 9, 21),
     (3, 1, 7, 5),
 )
+
+
+def _read_by_columns(x: Any, first: Any, second: Any) -> Any:
+    """The last convolution's pixels are stored in their reader's order, which is not that of its own rows."""
+    y = tf.conv2d(tf.conv2d(x, first), second, None, 1, 1)
+    return tf.reshape(tf.transpose(y, (0, 3, 2, 1)), (35, 32))[1:] + 1
+
+
+case("conv2d-read-by-columns", _read_by_columns, (1, 3, 5, 7), (4, 3, 1, 1), (32, 4, 3, 3), weights=(1, 2))
 case("conv2d-pointwise", lambda x, w: [tf.conv2d(x, w, None, s) for s in (1, 2)], (2, 6, 9, 37), (8, 6, 1, 1))
 case("conv2d-deep", lambda x, w: tf.conv2d(x, w, None, 1, 1), (1, 301, 7, 7), (10, 301, 3, 3), weights=(1,))
 case(

@@ -204,7 +204,7 @@ class BlockedGemm:
         return Window(trip * block, builder.let("size", minimum(block, extent - trip * block), (0, block)))
 
     def _sums_in_target(self, output: Product, rows: Window, columns: Window, builder: TileBuilder) -> Tile | None:
-        """The target's own block, if the sums are all that goes there."""
+        """The target's own block, if the sums are all that goes there and it is a tile."""
         if builder.facts.staged_tile or not isinstance(unconverted(output.epilogue), Input):
             return None
         if output.target.dtype is not self.region.accumulator or not is_contiguous(output.target, output.columns):
@@ -212,4 +212,4 @@ class BlockedGemm:
         if output.columns.extent % self.column_padding != 0:
             return None
         windows = {self.region.rows: rows, output.columns: columns}
-        return builder.operand(self.at_batch(output.target), windows, [output.target.dtype])
+        return builder._in_place(self.at_batch(output.target), windows, [output.target.dtype], dense=True)

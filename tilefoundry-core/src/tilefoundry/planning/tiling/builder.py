@@ -110,7 +110,7 @@ class TileBuilder(StmtBuilder):
     def operand(self, value: Scalar, windows: Windows, dtypes: Sequence[DType], *, dense: bool = False) -> Tile:
         """A tile of `value` in one of `dtypes`: where it lies if that will do, or else in scratch, as the first.
 
-        A `dense` one is contiguous along its last axis.
+        It may be a copy, and so is only for reading. A `dense` one is contiguous along its last axis.
         """
         return self._in_place(value, windows, dtypes, dense=dense) or self.staged(value, windows, dtypes[0])
 
