@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from tilefoundry import DType
 from tilefoundry.dsl import Tensor, tf
 
 # (batch, channels, filters, size, taps, stride, groups): what ResNet-50 on one image does not have.
-CONVOLUTIONS = ((8, 128, 128, 28, 3, 1, 1), (1, 144, 144, 56, 3, 1, 144))
+CONVOLUTIONS = ((8, 128, 128, 28, 3, 1, 1), *((1, 144, 144, 56, taps, 1, 144) for taps in (3, 7, 9)))
 
 
 def compiled(body: Callable[..., Any], *args: torch.Tensor) -> Callable[[], Any]:
@@ -76,6 +77,7 @@ def primitives() -> None:
         many,
         torch.rand(1 << 20),
     )
+    measure("gather of columns", lambda x, i: tf.gather(x, i, 1), lambda x, i: x.index_select(1, i), x, ids)
     measure("quant to fp8", tf.quant, torch_quant, x)
     measure("pow", tf.pow, torch.pow, x.abs() + 1e-3, torch.randn_like(x))  # a base of 0 could give infinity
     measure("%", tf.mod, torch.remainder, x, torch.rand_like(x) + 0.1)
@@ -83,6 +85,25 @@ def primitives() -> None:
     measure("//, i32", tf.floor_div, torch.floor_divide, whole, divisors)
     measure("exp, f64", tf.exp, torch.exp, x.double())
     measure("tanh, f64", tf.tanh, torch.tanh, x.double())
+    measure("sum of rows, f64", lambda x: tf.reduce(x, 1, False, "sum"), lambda x: x.sum(1), x.double())
+    measure("512³ product, f64", tf.matmul, torch.matmul, *torch.randn(2, 512, 512).double())
+
+
+def images() -> None:
+    print("\nTwo images of 64 x 56 x 56 in f32, under torch.compile, ms")
+    x, weight, grid = torch.randn(2, 64, 56, 56), torch.randn(64, 32, 4, 4), torch.rand(2, 56, 56, 2) * 2 - 1
+    works = {
+        "transposed convolution": lambda x: functional.conv_transpose2d(x, weight, stride=2, padding=1),
+        "nearest, doubled": lambda x: functional.interpolate(x, scale_factor=2.0),
+        "bilinear, doubled": lambda x: functional.interpolate(x, scale_factor=2.0, mode="bilinear"),
+        "reflecting pad": lambda x: functional.pad(x, (1, 1, 1, 1), mode="reflect"),
+        "unfold, 3 x 3": lambda x: functional.unfold(x, 3, padding=1),
+        "grid_sample": lambda x: functional.grid_sample(x, grid, align_corners=False),
+    }
+    for work, peer in works.items():
+        ours = torch.compile(peer, backend=OURS, fullgraph=True, options={"strict": True})
+        torch.testing.assert_close(ours(x), peer(x), rtol=1e-3, atol=1e-3)
+        report(work, race({OURS: partial(ours, x), "torch": partial(peer, x)}), None, milliseconds)
 
 
 def spelled_out() -> None:
@@ -121,5 +142,6 @@ def by_hand() -> None:
 def run() -> None:
     convolutions()
     primitives()
+    images()
     spelled_out()
     by_hand()
